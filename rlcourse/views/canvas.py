@@ -14,11 +14,11 @@ import ipywidgets as widgets
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 from PIL import Image
 
+from rlcourse.views.painter import Painter
 from rlcourse.views.style import add_axes
 
 
@@ -62,7 +62,7 @@ class View(Pictured):
     ) -> None:
         self.draw, self.controls, self.caption = draw, dict(controls or {}), ""
         self.figure = Figure(figsize=size, dpi=112, layout="constrained", facecolor="white")
-        self._canvas = FigureCanvasAgg(self.figure)
+        self._painter = Painter(self.figure)
         self.axes = add_axes(self.figure, rows, columns, **options)
         self.image = picture(round(size[0] * 96))
         self._caption = widgets.HTML(layout={"max_width": self.image.layout.width})
@@ -89,8 +89,7 @@ class View(Pictured):
         values = {name: control.value for name, control in self.controls.items()}
         with matplotlib.rc_context({"axes.titley": 1}):  # saves measuring the axes for each title
             caption = self.draw(self.axes, **values)
-        self._canvas.draw()
-        self.image.value = png(np.asarray(self._canvas.buffer_rgba())[..., :3])
+        self.image.value = png(self._painter.paint())
         self._say(caption if isinstance(caption, str) else "")
 
     @contextmanager
