@@ -67,14 +67,17 @@ class Sandbox:
             watch.join()
 
     def kill(self) -> None:
-        self._memory()
+        self._find_children()
         for process in self.family:
             with contextlib.suppress(psutil.Error):
                 process.kill()
 
     def _watch(self, seconds: float, done: threading.Event) -> None:
-        deadline, reason = time.monotonic() + seconds, ""
+        deadline, reason, looks = time.monotonic() + seconds, "", 0
         while not reason and not done.wait(0.05):
+            if looks % 5 == 0:  # seldom, since it reads the whole table of processes
+                self._find_children()
+            looks += 1
             if time.monotonic() > deadline or self.stop.is_set():
                 reason = f"ran for more than {seconds:g} s; is there an endless loop?"
             elif self._memory() > self.megabytes * 1e6:
@@ -83,10 +86,12 @@ class Sandbox:
             self.reason = reason
             self.kill()
 
-    def _memory(self) -> int:
-        total = 0
+    def _find_children(self) -> None:
         with contextlib.suppress(psutil.Error):
             self.family.update(self.process.children(recursive=True))
+
+    def _memory(self) -> int:
+        total = 0
         for process in self.family:
             with contextlib.suppress(psutil.Error):
                 total += process.memory_info().rss
