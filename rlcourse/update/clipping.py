@@ -137,7 +137,7 @@ def as_gradient(
             f"The {kind} {name_of(source)} returned {'None' if result is None else got}. "
             f"It must return one flat gradient of shape ({size},), like those it was given."
         )
-    if not np.isfinite(gradient).all():
+    if not math.isfinite(norm(gradient)):
         raise FloatingPointError(
             f"Update {update()}: the {kind} {name_of(source)} turned finite gradients into NaN "
             "or infinity, so nothing was applied. Does it divide by a norm that can be zero?"

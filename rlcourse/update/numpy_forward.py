@@ -109,9 +109,12 @@ def _activation(function: Any) -> Step | None:
 
 
 def _dense(kernel: np.ndarray, bias: np.ndarray, activation: Step | None) -> Step:
-    if activation is None:
-        return lambda x: x.dot(kernel) + bias
-    return lambda x: activation(x.dot(kernel) + bias)
+    def dense(x: np.ndarray) -> np.ndarray:
+        y = x.dot(kernel)
+        y += bias
+        return y if activation is None else activation(y)
+
+    return dense
 
 
 def _convolution(layer: Any, weights: Weights, shape: tuple[int, ...]) -> Step:

@@ -32,10 +32,12 @@ def gae(
     array([ 2.96825,  4.685  , 10.7    ])
     """
     rewards, values = _steps(rewards=rewards, values=values)
-    errors = rewards - values  # delta_t = r_t + discount * V_{t+1} - V_t
-    errors[:-1] += discount * values[1:]
-    errors[-1:] += discount * float(last_value)
-    return n_step_returns(errors, discount * lam)
+    advantages, advantage, next_value = [], 0.0, float(last_value)
+    for reward, value in zip(rewards.tolist()[::-1], values.tolist()[::-1], strict=True):
+        error = reward - value + discount * next_value  # delta_t
+        advantage, next_value = error + discount * lam * advantage, value
+        advantages.append(advantage)
+    return np.array(advantages[::-1])
 
 
 def retrace(

@@ -1,5 +1,6 @@
 """The worker: the one loop that every agent and every runner goes through."""
 
+import math
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -10,7 +11,7 @@ import numpy as np
 
 from rlcourse.update.actor import Actor, moments_of
 from rlcourse.update.agent import Agent
-from rlcourse.update.clipping import ClipRule, Gradients, as_gradient
+from rlcourse.update.clipping import ClipRule, Gradients, as_gradient, norm
 from rlcourse.update.experience import Batch, Episode, Rollout
 from rlcourse.update.layout import Layout
 from rlcourse.update.measures import Measures, measure
@@ -114,7 +115,7 @@ class Worker:
             yield Stage.ROLL_OUT
 
             losses, gradients = job.differentiator(read.weights, read.lagging, arrays)
-            if not np.isfinite(gradients).all():
+            if not math.isfinite(norm(gradients)):
                 raise _not_finite(losses, gradients, server.pushes(), self.number)
             times.append(clock())
             yield Stage.DIFFERENTIATE

@@ -26,14 +26,19 @@ def throughput(name):
     agent, options = settings(name)
     train = partial(rl.train, agent, ENV, workers=1, progress=False, **options)
     first, again = (train(2048).seconds for _ in range(2))
-    seconds = {True: 0.0, False: 0.0}
-    # A3C cuts a rollout where its episode ends. Only in a longer run are most 20 steps, as A2C's.
-    steps, rounds = (4 * STEPS[name], 1) if name == "a3c" else (STEPS[name], 2)
-    for record in (True, False, False, True) * rounds:  # in turn: a slow spell hits both alike
+
+    def seconds(steps, record=True):
         start = time.process_time()
         train(steps, record=record)
-        seconds[record] += time.process_time() - start
-    rate, recording = 2 * rounds * steps / seconds[True], seconds[True] / seconds[False] - 1
+        return time.process_time() - start
+
+    # A3C cuts a rollout where its episode ends. Only in a longer run are most 20 steps, as A2C's.
+    steps, runs = (4 * STEPS[name], 2) if name == "a3c" else (STEPS[name], 4)
+    rate = runs * steps / sum(seconds(steps) for _ in range(runs))
+    # Short runs in pairs, so that a slow spell of the machine hits both alike.
+    orders = [(True, False), (False, True)] * 10
+    pairs = [{record: seconds(2048, record) for record in order} for order in orders]
+    recording = np.median([pair[True] / pair[False] for pair in pairs]) - 1
     return {"rate": rate, "recording": recording, "compile": max(first - again, 0)}
 
 
