@@ -97,20 +97,20 @@ def draw_comparison(comparison: "Comparison", ax: Axes | None = None) -> Figure:
             beside.plot(centre, i + 0.08, "o", color=style["color"], ms=6)
     stored = "stored: " if comparison.stored else ""
     ax.set_title(f"{stored}mean of {comparison.seeds} seeds, 95% interval", fontsize=10)
-    _finish(ax, comparison.references, "return")
+    _finish(ax, comparison.references, "return", legend=beside is None)
     if beside is not None:
         names = [literal(name) for name in comparison.curves]
         beside.set_yticks(range(len(names)), names)
         beside.set(ylim=(len(names) - 0.5, -0.5))
         beside.set_xlabel(literal(comparison.measure), fontsize=9)
         beside.set_title("seeds, mean, interval", fontsize=10)
-        ax.legend().remove()  # the bands leave no free corner
+        # The legend goes below, since the bands leave no free corner.
         columns = max(1, min(len(names), 110 // (max(map(len, names)) + 8)))
         _figure_of(ax).legend(loc="outside lower center", ncols=columns, fontsize=9, frameon=False)
     return _figure_of(ax)
 
 
-def _finish(ax: Axes, references: Mapping[str, float], ylabel: str) -> None:
+def _finish(ax: Axes, references: Mapping[str, float], ylabel: str, legend: bool = True) -> None:
     for name, level in references.items():
         ax.set_ymargin(0.09)  # room for the label above the highest line
         ax.axhline(level, color=COLOURS["neutral"], lw=0.8, ls=(0, (4, 3)))
@@ -121,7 +121,8 @@ def _finish(ax: Axes, references: Mapping[str, float], ylabel: str) -> None:
         )  # fmt: skip
     ax.set(xlabel="environment steps", ylabel=ylabel)
     ax.xaxis.set_major_formatter(EngFormatter(sep=""))
-    ax.legend(fontsize=9, framealpha=0.75, edgecolor="none")
+    if legend:
+        ax.legend(fontsize=9, framealpha=0.75, edgecolor="none")
 
 
 def _figure_of(ax: Axes) -> Figure:

@@ -1,17 +1,10 @@
-"""Time widgets in JupyterLab, from a key press to the next painted frame.
+"""Time the inspector in JupyterLab, from a key press to the next painted frame.
 
-python -m tests.benchmarks.widgets           # the inspector
-python -m tests.benchmarks.widgets 04 05     # the widgets of these lessons
+python -m tests.benchmarks.inspector
 """
 
 import statistics
-import sys
-from contextlib import suppress
-from functools import partial
 
-from playwright.sync_api import TimeoutError
-
-from rlcourse.classroom.lessons import chosen, read
 from tests.browser.lab import start_lab
 
 CELLS = [
@@ -51,38 +44,6 @@ def inspector(lab):
             )
 
 
-def lesson_widgets(lab, path):
-    """Use the first slider or button of every picture widget in a lesson, with capped runs."""
-    with lab.open(path=path, quick=True) as nb:
-        nb.run_all()
-        for i, cell in enumerate(read(path).cells):
-            if cell.cell_type != "code" or not nb.output(i).locator(".widget-image").count():
-                continue
-            sliders, buttons = (
-                nb.output(i).locator(s) for s in ("[role=slider]", ".widget-button")
-            )
-            if buttons.count():
-                actions = [buttons.first.click] * 5
-            elif sliders.count():
-                actions = [partial(sliders.first.press, key) for key in ("End", "Home") * 3]
-            else:
-                continue
-            nb.page.set_default_timeout(2000)
-            times = []
-            for action in actions:
-                with suppress(TimeoutError):  # this action did not change the picture
-                    times.append(nb.time_redraw(i, action))
-            shown = f"{statistics.median(times):.0f}, {max(times):.0f}" if times else "no change"
-            print(f"{path.name[:2]} {cell.source.splitlines()[-1][:60]}: {shown}", flush=True)
-
-
-def main():
-    with start_lab() as lab:
-        for path in chosen(sys.argv[1:]) if sys.argv[1:] else ():
-            lesson_widgets(lab, path)
-        if not sys.argv[1:]:
-            inspector(lab)
-
-
 if __name__ == "__main__":
-    main()
+    with start_lab() as lab:
+        inspector(lab)
