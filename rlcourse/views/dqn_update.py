@@ -91,7 +91,7 @@ class DQNUpdate(View):
             f"Update {update}, sample {sample}: move {self._world.action_names[action]}. "
             f"Target {target:.3f} = reward {reward:.3g} + discounted future {target - reward:.3f}. "
             f"TD error {errors[i]:+.3f}.\nIts Q went from {before:.3f} to {after:.3f}. "
-            f"The field's moved by {moved:.4f} on average. {lag}"
+            f"The field's Q-values moved by {moved:.4f} on average. {lag}"
         )
 
     def _q_values(self, opened: "Update", seen: np.ndarray) -> dict[str, np.ndarray]:

@@ -28,6 +28,7 @@ __all__ = ["best_moves", "draw_q_values", "draw_values", "draw_world", "outline"
 
 _POSITIVE, _NEGATIVE = to_rgb(COLOURS["value"]), to_rgb("#56B4E9")
 _MOST_WITH_NUMBERS = 14  # cells to a side; beyond that nobody could read them
+_WIDEST = 0.42  # of a number, in cells; a wider one would run into the arrows
 _UP = np.array([(0, -0.45), (0.13, -0.23), (-0.13, -0.23), (0, -0.45)])
 
 
@@ -164,5 +165,6 @@ def _number(text: str, size: float, bold: bool) -> Path:
     font = FontProperties(family="DejaVu Sans", weight="bold" if bold else "normal")
     shape = TextPath((0, 0), text.replace("-", "\N{MINUS SIGN}"), size=1, prop=font)
     across = np.asarray(shape.vertices)[:, 0]
+    size = min(size, _WIDEST / across.max())
     centred = Affine2D().translate(-across.max() / 2, -0.36)
     return shape.transformed(centred.scale(size, -size))  # the y axis points down
