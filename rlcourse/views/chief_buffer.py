@@ -50,7 +50,7 @@ class ChiefBuffer(View):
 
     def __init__(self) -> None:
         self.order: list[int] = []
-        buttons = {f"Worker {n}": partial(self.order.append, n) for n in range(WORKERS)}
+        buttons = {f"Worker {n}": partial(self._push, n) for n in range(WORKERS)}
         controls = {
             "wait_for": widgets.IntSlider(WORKERS, min=1, max=WORKERS),
             "reduce": widgets.Dropdown(
@@ -83,6 +83,14 @@ class ChiefBuffer(View):
                 buffer = ()
         return arrivals
 
+    def _waiting(self) -> tuple[int, ...]:
+        arrivals = self.arrivals()
+        return arrivals[-1].buffer if arrivals and arrivals[-1].status != "applied" else ()
+
+    def _push(self, worker: int) -> None:
+        if worker not in self._waiting():
+            self.order.append(worker)
+
     def _draw(self, axes: Any, wait_for: int, reduce: str) -> str:
         (plane, chart), arrivals = axes, self.arrivals()
         if not plane.get_xlabel():
@@ -93,10 +101,11 @@ class ChiefBuffer(View):
             chart.set(xlabel="the latest pushes, in order", ylabel="worker", yticks=range(WORKERS))
             chart.set_title("What became of each push", fontsize=10)
         self._draw_pushes(chart, arrivals[-SHOWN:])
-        last = arrivals[-1] if arrivals else None
-        waiting = last.buffer if last and last.status != "applied" else ()
+        last, waiting = arrivals[-1] if arrivals else None, self._waiting()
+        # Greyed, not disabled: a disabled button loses the focus, and JupyterLab then takes as long
+        # to restyle the notebook as we take to draw.
         for n in range(WORKERS):
-            self.buttons[f"Worker {n}"].disabled = n in waiting
+            self.buttons[f"Worker {n}"].style.text_color = "#8A8F98" if n in waiting else None
         if last is None:
             return "All seven workers have a gradient from version 0. Press a button to push one."
 

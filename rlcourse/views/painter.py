@@ -26,9 +26,9 @@ class Painter:
     def paint(self) -> np.ndarray:
         """The figure's pixels, (height, width, 3). The next call overwrites them."""
         axes = [*self.figure.axes, *(inset for ax in self.figure.axes for inset in ax.child_axes)]
-        plain: list[Any] = [
+        plain: set[Any] = {
             axis for ax in axes for axis in (ax.xaxis, ax.yaxis) if type(axis) in (XAxis, YAxis)
-        ]
+        }
         self._kept = {axis: self._kept[axis] for axis in plain if axis in self._kept}
         try:
             for axis in plain:

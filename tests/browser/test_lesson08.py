@@ -28,7 +28,9 @@ def test_workers_wait_and_a_quorum_drops_the_latecomer(nb):
     for n in range(6):
         area.get_by_role("button", name=f"Worker {n}").click()
     expect(area).to_contain_text("Worker 5 waits. The buffer holds 6 of 7.")
-    expect(area.get_by_role("button", name="Worker 0")).to_be_disabled()
+    waiting = area.get_by_role("button", name="Worker 0")
+    expect(waiting).to_have_css("color", "rgb(138, 143, 152)")
+    waiting.click()
     area.get_by_role("slider").press("ArrowLeft")
     expect(area).to_contain_text("the mean of 6, of length 1.08")
     area.get_by_role("combobox").select_option("sum")
@@ -36,6 +38,8 @@ def test_workers_wait_and_a_quorum_drops_the_latecomer(nb):
     area.get_by_role("button", name="Worker 6").click()
     expect(area).to_contain_text("its gradient is dropped")
     assert nb.evaluate("chief.arrivals()[-1].status") == "dropped"
+    assert nb.evaluate("chief.order") == list(range(7))
+    expect(waiting).not_to_have_css("color", "rgb(138, 143, 152)")
     area.get_by_role("button", name="Reset").click()
     expect(area).to_contain_text("All seven workers have a gradient")
 
