@@ -167,7 +167,7 @@ class Announcing(gym.Wrapper):
     steps = 0
     def step(self, action):
         self.steps += 1
-        if self.steps == 20:
+        if self.steps == 21:  # the first rollout, of at most 20, has been counted
             print("playing", flush=True)
         return self.env.step(action)
 
