@@ -1,49 +1,121 @@
 """Programs written against a release keep working: no public name or argument goes away.
 
-After adding to the public surface, record it with `python -m tests.test_public_names`.
+After adding to the public surface, record it with `python -m tests.test_public_names`. That only
+ever appends to public_names.txt; a name that gains an argument gets a second line.
 """
 
 import ast
+import dataclasses
 import importlib
 import inspect
+import subprocess
 from pathlib import Path
 
 import nbformat
+import pytest
+
+import rlcourse
 
 ROOT = Path(__file__).parents[1]
 RECORD = Path(__file__).with_name("public_names.txt")
+FIRST_RELEASE = "0ab11b1"
+# Classes that nobody imports, but whose objects the public functions hand out.
+HANDED_OUT = """
+    agents.tabular.TableRun classroom.exercise.Exercise classroom.feedback.Result
+    classroom.feedback.Progress playing.Played recorder.OwnUpdate recording.table.Updates
+    update.actor.Actor update.agent.Task update.clipping.Gradients
+""".split()  # noqa: SIM905
+
+
+def public_values():
+    package = Path(rlcourse.__file__).parent
+    for path in sorted(package.rglob("*.py")):
+        if "\n__all__ = " in path.read_text(encoding="utf-8"):
+            parts = path.relative_to(package.parent).with_suffix("").parts
+            module = importlib.import_module(".".join(parts).removesuffix(".__init__"))
+            for name in sorted(module.__all__):
+                yield f"{module.__name__}.{name}", getattr(module, name)
+    for dotted in HANDED_OUT:
+        home, _, name = f"rlcourse.{dotted}".rpartition(".")
+        for member, value in members(getattr(importlib.import_module(home), name)).items():
+            yield f"{home}.{name}.{member}", value
+
+
+def members(kind):
+    """The methods, properties, constants and fields that a class has from the library's code."""
+    ours = [base for base in reversed(kind.__mro__) if base.__module__.startswith("rlcourse")]
+    names = [name for base in ours for name in vars(base)]
+    names += [f.name for f in dataclasses.fields(kind)] if dataclasses.is_dataclass(kind) else []
+    return {name: getattr(kind, name, None) for name in names if not name.startswith("_")}
 
 
 def surface():
-    """{dotted name: its arguments, in order}, with each class's own public methods."""
+    """{dotted name: its parameters, in order}."""
     found = {}
-    for path in sorted((ROOT / "rlcourse").rglob("*.py")):
-        if "\n__all__ = " not in path.read_text(encoding="utf-8"):
-            continue
-        home = ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
-        module = importlib.import_module(home)
-        for name in sorted(module.__all__):
-            value = getattr(module, name)
-            found[f"{home}.{name}"] = arguments(value)
-            for member, each in vars(value).items() if inspect.isclass(value) else ():
-                if inspect.isroutine(each) and not member.startswith("_"):
-                    found[f"{home}.{name}.{member}"] = arguments(getattr(value, member))
+    for name, value in public_values():
+        found[name] = parameters(value)
+        for member, each in members(value).items() if inspect.isclass(value) else ():
+            found[f"{name}.{member}"] = parameters(each) if inspect.isroutine(each) else []
     return found
 
 
-def arguments(value):
-    if not getattr(value, "__module__", "").startswith("rlcourse") or not callable(value):
+def parameters(value):
+    if not callable(value) or not (getattr(value, "__module__", "") or "").startswith("rlcourse"):
         return []
     if inspect.isclass(value) and issubclass(value, BaseException):
         return []
-    return [name for name in inspect.signature(value).parameters if name != "self"]
+    return [each for each in inspect.signature(value).parameters.values() if each.name != "self"]
+
+
+def lines(names):
+    return [" ".join([name, *(each.name for each in taken)]) for name, taken in names.items()]
+
+
+def broken(recorded, now):
+    """The recorded lines for which a call that worked would now fail."""
+
+    def holds(name, *then):
+        if name not in now or tuple(each.name for each in now[name][: len(then)]) != then:
+            return False
+        added = [
+            p for p in now[name][len(then) :] if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
+        ]
+        return all(each.default is not each.empty for each in added)
+
+    return [line for line in recorded if not holds(*line.split())]
 
 
 def test_every_recorded_name_still_takes_its_arguments():
-    now = surface()
-    recorded = {name: rest for name, *rest in map(str.split, RECORD.read_text().splitlines())}
-    assert {name: now.get(name, [None])[: len(then)] for name, then in recorded.items()} == recorded
-    assert set(now) == set(recorded)
+    assert broken(RECORD.read_text().splitlines(), surface()) == []
+
+
+def test_every_public_name_is_recorded():
+    assert set(lines(surface())) - set(RECORD.read_text().splitlines()) == set()
+
+
+def test_losing_a_property_or_an_argument_is_noticed(monkeypatch):
+    monkeypatch.delattr(rlcourse.Run, "episode_returns")
+    monkeypatch.delattr(rlcourse.Run, "model")  # a cached one
+    monkeypatch.setattr(
+        rlcourse.Run.save, "__signature__", inspect.signature(lambda file: 0), False
+    )
+    longer = inspect.signature(lambda index, needed: 0)
+    monkeypatch.setattr(rlcourse.Run.update, "__signature__", longer, False)
+    lost = {line.split()[0] for line in broken(RECORD.read_text().splitlines(), surface())}
+    assert lost == {f"rlcourse.Run.{n}" for n in ("episode_returns", "model", "save", "update")}
+
+
+def test_no_line_has_left_the_record_since_the_first_release():
+    def git(*arguments):
+        return subprocess.run(["git", *arguments], cwd=ROOT, capture_output=True, text=True)
+
+    if git("cat-file", "-e", FIRST_RELEASE).returncode:
+        pytest.skip("needs the project's git history")
+    path = RECORD.relative_to(ROOT).as_posix()
+    later = git("log", "--format=%h", f"{FIRST_RELEASE}..", "--", path).stdout.split()
+    for commit in [FIRST_RELEASE, *later]:
+        then = git("show", f"{commit}:{path}").stdout
+        assert then and RECORD.read_text().startswith(then), commit
 
 
 def test_the_lessons_import_only_public_names():
@@ -62,4 +134,6 @@ def test_the_lessons_import_only_public_names():
 
 
 if __name__ == "__main__":
-    RECORD.write_text("".join(" ".join([name, *rest]) + "\n" for name, rest in surface().items()))
+    known = RECORD.read_text().splitlines()
+    with RECORD.open("a", newline="\n") as record:
+        record.writelines(f"{line}\n" for line in lines(surface()) if line not in known)
