@@ -6,9 +6,9 @@ from typing import Any, ClassVar
 
 import keras
 import numpy as np
+import tensorflow as tf
 
 from rlcourse.agents import policies
-from rlcourse.agents.policies import masked_mean
 from rlcourse.agents.trunks import check_network, policy_head, trunk
 from rlcourse.update import checks
 from rlcourse.update.actor import Actor
@@ -23,7 +23,13 @@ from rlcourse.update.server import Recipe
 
 @dataclass(frozen=True)
 class A3C:
-    """An actor and a critic on one shared trunk, learning from short rollouts."""
+    """An actor and a critic on one shared trunk, learning from short rollouts.
+
+    Its mean gradient is the true policy gradient, but for these choices of the paper. A rollout
+    that is cut, or `lam` below 1, leans on the critic and takes on its errors. Late steps count as
+    much as early ones, although their rewards are discounted. The entropy bonus pulls towards
+    chance. Clipping shortens the rare large gradients, and staleness delays them all.
+    """
 
     rollout: int = 20  # steps; fewer if the episode ends
     discount: float = 0.99
@@ -86,7 +92,13 @@ class A3C:
         gain = policies.log_probability(policy, actions) * batch["advantages"]
         bonus = self.entropy_weight * policies.entropy(policy, actions)
         error = batch["returns"] - value[:, 0]
+        divisor = self.divisor(mask)
         return {
-            "policy": -masked_mean(gain + bonus, mask),
-            "value": self.value_weight * masked_mean(error * error, mask),
+            "policy": -tf.reduce_sum((gain + bonus) * mask) / divisor,
+            "value": self.value_weight * (tf.reduce_sum(error * error * mask) / divisor),
         }
+
+    def divisor(self, mask: Tensor) -> Tensor:
+        """What a sum over the steps is divided by. Never their number: that depends on how the
+        episode went, so whatever ends an episode early would count for more."""
+        return float(self.rollout)

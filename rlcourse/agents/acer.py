@@ -10,7 +10,6 @@ import tensorflow as tf
 
 from rlcourse.agents import policies
 from rlcourse.agents.dqn import of_action
-from rlcourse.agents.policies import masked_mean
 from rlcourse.agents.trunks import check_network, policy_head, trunk
 from rlcourse.update import checks
 from rlcourse.update.actor import Actor
@@ -31,6 +30,11 @@ class ACER:
     """An actor and a Q-critic that learn from each rollout, and then from replayed traces.
 
     The lagging copy of the weights is the average policy, which the trust region keeps close.
+
+    It has A3C's biases, and three more by design. Importance ratios correct the actions of a
+    replayed trace, but not which states it visits (Degris et al., 2012). What `truncation` cuts
+    from a ratio is made up from the critic, with its errors. And the trust region bends the
+    gradient. Retrace itself is exact: Q comes to rest at the present policy's values.
     """
 
     rollout: int = 20  # steps in a rollout and in a replayed trace; fewer if the episode ends
@@ -144,10 +148,16 @@ class ACER:
         # With z held fixed, the gradient of z . policy is z, back-propagated through the network.
         gain = tf.reduce_sum(tf.stop_gradient(step["projected"]) * step["policy"], axis=-1)
         error = step["targets"] - step["Q"]
+        bonus, mask = self.entropy_weight * step["entropy"], step["mask"]
+        divisor = self.divisor(mask)
         return {
-            "policy": -masked_mean(gain + self.entropy_weight * step["entropy"], step["mask"]),
-            "value": self.value_weight * masked_mean(error * error, step["mask"]),
+            "policy": -tf.reduce_sum((gain + bonus) * mask) / divisor,
+            "value": self.value_weight * (tf.reduce_sum(error * error * mask) / divisor),
         }
+
+    def divisor(self, mask: Tensor) -> Tensor:
+        """What a sum over the traces' steps is divided by. As in A3C, the padding counts too."""
+        return float(mask.shape[0] * self.rollout)
 
 
 def retrace(

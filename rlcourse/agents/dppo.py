@@ -32,6 +32,10 @@ class DPPO:
 
     A round takes workers x rollout steps. If the run ends before the last worker has begun one, the
     chief never fills its buffer, and that round is not learned from.
+
+    It has A3C's biases, and two more by design. After a round's first step the ratios correct the
+    actions but not the states, and are clipped. And advantages are standardised within each
+    rollout, so one that holds a rare, huge reward or penalty counts for no more than a dull one.
     """
 
     rollout: int = 256  # steps for each worker, through as many episodes as that takes

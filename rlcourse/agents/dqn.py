@@ -34,6 +34,8 @@ class DQN:
     The default discount and `n_steps` are a compromise: CartPole needs a long view, while the
     gridworld is learned fastest with `discount=0.9, n_steps=1`. Targets of several steps are not
     corrected for exploratory actions among them, so only `n_steps=1` aims at the optimal values.
+    The best of several noisy estimates is too high on average, which `double` lessens. With `huber`
+    a value comes to rest between its targets' mean and their median.
     """
 
     discount: float = 0.98

@@ -13,7 +13,6 @@ import tensorflow as tf
 
 from rlcourse.agents.dqn import bootstrap, of_action, penalty, q_head
 from rlcourse.agents.exploration import Exploration, epsilon_greedy
-from rlcourse.agents.policies import masked_mean
 from rlcourse.agents.trunks import check_network, trunk
 from rlcourse.update import checks
 from rlcourse.update.actor import Actor
@@ -35,6 +34,8 @@ class DRQN:
     The LSTM starts each episode, and each trace, from a zero state. In mid-episode that state is
     wrong, so the first `burn_in` steps of such a trace only fill the memory and have no loss. To
     link a cue with a later reward, a trace must be long enough to hold both.
+
+    Its values are biased as one-step DQN's are, and by whatever the zero state has forgotten.
     """
 
     discount: float = 0.95
@@ -134,4 +135,16 @@ class DRQN:
 
     def losses(self, online: Function, lagging: Function, batch: Batch) -> dict[str, Tensor]:
         details = self.explain(online, lagging, batch)
-        return {"value": masked_mean(penalty(details["TD_errors"], self.huber), details["mask"])}
+        penalties, mask = penalty(details["TD_errors"], self.huber), details["mask"]
+        return {"value": tf.reduce_sum(penalties * mask / self.divisor(mask))}
+
+    def divisor(self, mask: Tensor) -> Tensor:
+        """What each trace's losses are divided by, (B, 1), so that no outcome is favoured.
+
+        A trace from an episode's start is drawn if any of the first `skipped` + 1 steps is picked.
+        A shorter episode has fewer steps to pick, so its trace is rarer and must count for more.
+        """
+        picks = self.skipped + 1.0
+        present = tf.minimum(tf.reduce_sum(mask, axis=1, keepdims=True), picks)
+        share = tf.where(mask[:, :1] > 0, present / picks, 1.0)
+        return mask.shape[0] * (self.trace - self.skipped) * share

@@ -55,5 +55,8 @@ def entropy(policy: Tensor, actions: Tensor) -> Tensor:
 
 
 def masked_mean(values: Tensor, mask: Tensor) -> Tensor:
-    """The mean over a batch's real steps, leaving out its padding."""
+    """The mean over a batch's real steps, leaving out its padding.
+
+    As a loss it is biased if their number depends on how episodes went: see `A3C.divisor`.
+    """
     return tf.reduce_sum(values * mask) / tf.maximum(tf.reduce_sum(mask), 1.0)

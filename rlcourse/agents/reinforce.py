@@ -24,7 +24,12 @@ from rlcourse.update.server import Chief, Recipe
 @dataclass(frozen=True)
 class Reinforce:
     """One gradient for each whole episode. The chief is the gradient buffer: by default it
-    collects five and applies their mean."""
+    collects five and applies their mean.
+
+    With `discount=1` its mean gradient is exactly that of the mean return. Below 1, late steps
+    count as much as early ones, although their rewards are discounted. With no critic to stand in
+    for the rest, a return ends at a time limit, and at the end of a piece of `max_length` steps.
+    """
 
     discount: float = 0.99
     baseline: bool = True  # subtract a running mean of earlier episodes' returns at the same step

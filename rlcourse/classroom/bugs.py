@@ -1,4 +1,4 @@
-"""Six agents that run without an error and are wrong. Lesson 12 hunts their bugs.
+"""Seven agents that run without an error and are wrong. Lesson 12 hunts their bugs.
 
 Reading on gives the answers away.
 """
@@ -25,7 +25,7 @@ from rlcourse.update.returns import n_step_returns
 from rlcourse.update.rules import linear
 from rlcourse.update.server import Recipe
 
-__all__ = ["Case1", "Case2", "Case3", "Case4", "Case5", "Case6", "reveal"]
+__all__ = ["Case1", "Case2", "Case3", "Case4", "Case5", "Case6", "Case7", "reveal"]
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Case1(A3C):
     def losses(self, online: Function, lagging: Function, batch: Batch) -> dict[str, Tensor]:
         policy, _ = online(batch["observations"], batch["state"])
         taken = policies.log_probability(policy, batch["actions"])
-        advantages = batch["advantages"] / tf.reduce_sum(batch["mask"])  # 0 on the padding
+        advantages = batch["advantages"] / self.divisor(batch["mask"])  # 0 on the padding
         loss = self.policy_loss(taken, advantages)
         return super().losses(online, lagging, batch) | {"policy": loss}
 
@@ -135,6 +135,29 @@ class Case6(ACER):
         return dataclasses.replace(super().recipe(task, workers), lag=self.follow)
 
 
+@dataclass(frozen=True)
+class Case7(A3C):
+    """A3C that works out for itself how much each step counts in the losses."""
+
+    @staticmethod
+    def step_shares(mask: np.ndarray) -> np.ndarray:
+        return mask / mask.sum()
+
+    def batches(self, actor: Actor) -> Iterator[Batch]:
+        for batch in super().batches(actor):
+            yield batch | {"shares": np.array(self.step_shares(batch["mask"]), np.float32)}
+
+    def losses(self, online: Function, lagging: Function, batch: Batch) -> dict[str, Tensor]:
+        policy, value = online(batch["observations"], batch["state"])
+        gain = policies.log_probability(policy, batch["actions"]) * batch["advantages"]
+        bonus = self.entropy_weight * policies.entropy(policy, batch["actions"])
+        error = batch["returns"] - value[:, 0]
+        return {
+            "policy": -tf.reduce_sum(batch["shares"] * (gain + bonus)),
+            "value": self.value_weight * tf.reduce_sum(batch["shares"] * error * error),
+        }
+
+
 class Revealed(NamedTuple):
     """A case's bug, in words and in its source."""
 
@@ -179,12 +202,18 @@ _EXPLANATIONS: dict[type, str] = {
         "local name at it. The server's array is untouched, so the trust region measures every "
         "step against the untrained policy, for the whole run."
     ),
+    Case7: (
+        "**A mean over the rollout's own length.** `step_shares` divides by the number of real "
+        "steps, and that depends on how the episode turned out. A step of a short episode counts "
+        "for more than the same step of a long one, so the agent learns as if whatever ends an "
+        "episode early happened more often than it does."
+    ),
 }
 
 
 def reveal(case: Any) -> Revealed:
-    """What is wrong with one of the six agents, and its source."""
+    """What is wrong with one of the seven agents, and its source."""
     kind = case if isinstance(case, type) else type(case)
     if kind not in _EXPLANATIONS:
-        raise ValueError(f"reveal takes one of Case1 to Case6, as in reveal(Case1), not {case!r}.")
+        raise ValueError(f"reveal takes one of Case1 to Case7, as in reveal(Case1), not {case!r}.")
     return Revealed(_EXPLANATIONS[kind], Solution(inspect.getsource(kind)))

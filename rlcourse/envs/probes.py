@@ -1,4 +1,4 @@
-"""Probes: environments of one or two steps with known values. Each tests one ability.
+"""Probes: environments of a few steps with known values. Each tests one ability.
 
 The idea is from Andy Jones (2021), "Debugging RL, without the agonizing pain".
 """
@@ -179,6 +179,26 @@ class MemoryProbe(Probe):
         return (self.stake if action == self.side else -self.stake), True
 
 
+class LengthProbe(Probe):
+    """In room 0 left pays nothing, and the episode ends. Right is a gamble, worth -1 on average:
+    it pays 2 and the episode ends, or it pays -4 and leads to three more steps in room 1, which pay
+    nothing. An agent that lets short episodes count for more will gamble.
+    """
+
+    length = 4
+
+    def answers(self, discount: float) -> Answers:
+        return {(0,): (0, -1)}
+
+    def _act(self, action: int) -> tuple[float, bool]:
+        if self.room == 1:
+            return 0.0, self.steps == self.length
+        if action == 0:
+            return 0.0, True
+        self.room = self._card()
+        return (-4.0, False) if self.room else (2.0, True)
+
+
 # In the order in which to read them: a probe takes for granted what the first two test.
 PROBES: dict[str, type[Probe]] = {
     "reward": RewardProbe,
@@ -187,4 +207,5 @@ PROBES: dict[str, type[Probe]] = {
     "action": ActionProbe,
     "truncation": TruncationProbe,
     "memory": MemoryProbe,
+    "length": LengthProbe,
 }

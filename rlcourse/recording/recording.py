@@ -27,6 +27,7 @@ class Stretch:
     held: dict[int, Pull] = field(default_factory=dict)  # older versions that workers still had
     rows: dict[int, tuple[int, int]] = field(default_factory=dict)  # replay rows, by worker
     size: int = 0  # bytes
+    own_length: bool = False  # trained under format 1: see `Differentiator.by_own_length`
 
     @property
     def updates(self) -> range:

@@ -81,7 +81,8 @@ class _Walk:
     """A server restored from a checkpoint, and fed the same batches in the same order."""
 
     def __init__(self, recording: Recording, stretch: Stretch, differentiator: "Differentiator"):
-        self.recording, self.stretch, self.differentiator = recording, stretch, differentiator
+        self.recording, self.stretch = recording, stretch
+        self.differentiator = differentiator.by_own_length if stretch.own_length else differentiator
         self.server = Server(copy_state(stretch.state), stretch.recipe, recording.layout)
         self.next = stretch.first
         self.versions: dict[int, Pull] = dict(stretch.held)

@@ -17,7 +17,9 @@ from typing import IO, Any
 import numpy as np
 import psutil
 
-FORMAT, VERSION = "rlcourse run", 1
+from rlcourse.sharing.upgrades import UPGRADES
+
+FORMAT, VERSION = "rlcourse run", 2
 MOST_TEXT = 64_000_000  # bytes of JSON; a run of a million updates has about 5 MB
 FilePath = str | os.PathLike[str]
 
@@ -130,4 +132,7 @@ def _content(archive: zipfile.ZipFile, path: FilePath) -> dict[str, Any]:
             f"{path} has format version {head['version']}, and this rlcourse reads up to "
             f"{VERSION}. Update rlcourse to load it."
         )
-    return json.loads(text, object_hook=look_up)["content"]
+    content = json.loads(text, object_hook=look_up)["content"]
+    for version in range(head["version"], VERSION):
+        UPGRADES[version](content)
+    return content

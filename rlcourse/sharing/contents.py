@@ -86,6 +86,7 @@ def _of_stretch(stretch: Stretch) -> Content:
     return {
         "first": stretch.first,
         "size": stretch.size,
+        "own_length": stretch.own_length,
         "state": stretch.state,
         "held": [[pull.version, pull.vector, pull.lagging] for pull in stretch.held.values()],
         "rows": stretch.rows,
@@ -119,6 +120,7 @@ def _to_stretch(stored: Content, recipe: Recipe) -> Stretch:
         held={int(v): Pull(int(v), vector, lagging) for v, vector, lagging in stored["held"]},
         rows={int(worker): (int(a), int(b)) for worker, (a, b) in stored["rows"].items()},
         size=int(stored["size"]),
+        own_length=bool(stored["own_length"]),
     )
 
 

@@ -1,6 +1,7 @@
 """One gradient for each named loss. This is the only place where training opens a GradientTape."""
 
 import contextlib
+import copy
 import functools
 import threading
 from collections.abc import Callable, Iterator, Mapping
@@ -53,6 +54,18 @@ class Differentiator:
     def details(self, weights: np.ndarray, lagging: np.ndarray, batch: Batch) -> Batch:
         """What the agent's `explain` says about a batch, if it has one."""
         return self._details(weights, lagging, batch) if hasattr(self.agent, "explain") else {}
+
+    @functools.cached_property
+    def by_own_length(self) -> "Differentiator":
+        """The same with the biased losses that runs in format 1 were trained on, to reopen those.
+
+        A3C, ACER, DRQN and their subclasses then divided by the batch's number of real steps.
+        """
+        if not callable(getattr(self.agent, "divisor", None)):
+            return self
+        agent = copy.copy(self.agent)
+        vars(agent)["divisor"] = lambda mask: tf.maximum(tf.reduce_sum(mask), 1.0)
+        return Differentiator(agent, self.task, self.seed)
 
     def _explain(self, weights: tf.Tensor, lagging: tf.Tensor, batch: Batch) -> Batch:
         agent: Any = self.agent

@@ -22,8 +22,8 @@ def test_gradients_agree_with_plain_keras_on_the_unpadded_rollout():
         advantages = tf.stop_gradient(batch["returns"] - values[:, 0])
         gain = tf.gather(log_pi, batch["actions"], batch_dims=1) * advantages
         losses = {
-            "policy": -tf.reduce_mean(gain - 0.01 * tf.reduce_sum(tf.exp(log_pi) * log_pi, 1)),
-            "value": 0.5 * tf.reduce_mean((batch["returns"] - values[:, 0]) ** 2),
+            "policy": -tf.reduce_sum(gain - 0.01 * tf.reduce_sum(tf.exp(log_pi) * log_pi, 1)) / 20,
+            "value": 0.5 * tf.reduce_sum((batch["returns"] - values[:, 0]) ** 2) / 20,
         }
     for name, loss in losses.items():
         parts = tape.gradient(loss, model.trainable_variables)

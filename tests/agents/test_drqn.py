@@ -51,7 +51,8 @@ def test_targets_mask_and_loss_by_hand(first, real, terminated, double, targets)
     details = agent.explain(*arguments)
     counted = np.flatnonzero(details["mask"][0])
     assert {t: details["targets"].numpy()[0, t] for t in counted} == targets
-    expected = sum(0.5 * (y - 1) ** 2 for y in targets.values()) / max(len(targets), 1)
+    rarity = 3 / min(real, 3) if first else 1  # up to three picked steps lead to an episode's start
+    expected = rarity * sum(0.5 * (y - 1) ** 2 for y in targets.values()) / 2
     assert float(agent.losses(*arguments)["value"]) == pytest.approx(expected)
 
 

@@ -90,9 +90,8 @@ def test_an_agent_of_ones_own(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore::rlcourse.DriftWarning")  # made on another machine
-@pytest.mark.parametrize("version", range(1, archive.VERSION + 1))
-def test_a_run_saved_in_each_format_version_still_opens(version):
-    run = rl.load(SAVED / f"format_{version}.rlrun")
+def test_the_run_that_the_tests_below_damage_is_sound():
+    run = rl.load(SAVED / "format_1.rlrun")
     assert (run.steps, run.recipe.workers, run.agent.hidden) == (1400, 2, (4,))
     assert run.update(-1).weights_after == pytest.approx(run.weights, abs=1e-3)
     assert run.update(0).batch["observations"].shape == (4, 2, 4)

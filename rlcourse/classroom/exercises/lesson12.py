@@ -1,4 +1,4 @@
-"""Exercises of lesson 12: the six broken pieces, repaired."""
+"""Exercises of lesson 12: the seven broken pieces, repaired."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -56,7 +56,7 @@ def _choices(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         "This is still the quantity that should rise. A loss is lowered.": (
             lambda log_p, a: _tf().reduce_sum(log_p * a)
         ),
-        "Add the steps up: the advantages are already divided by their number.": (
+        "Add the steps up: the advantages are already divided by the length of a full rollout.": (
             lambda log_p, a: -_tf().reduce_mean(log_p * a)
         ),
     },
@@ -216,6 +216,31 @@ def repaired_follow(lagging: np.ndarray, weights: np.ndarray, version: int) -> N
     lagging[:] = 0.99 * lagging + 0.01 * weights
 
 
+def _mask(rng: np.random.Generator) -> tuple[np.ndarray]:
+    slots = int(rng.choice([1, 2, 4, 5, 8]))
+    return ((np.arange(slots) < rng.integers(1, slots + 1)).astype(np.float32),)
+
+
+@define(
+    "12",
+    _mask,
+    hints=[
+        "Divide by a number that is known before the rollout is played.",
+        "`len(mask)` is the length of a full rollout, however this one went.",
+    ],
+    mistakes={
+        "A step's share still depends on how many steps followed it.": lambda m: m / m.sum(),
+        "Every step now counts the same, but a full rollout's shares should add up to 1.": (
+            lambda m: m
+        ),
+        "The padding must have no share.": lambda m: np.full(len(m), 1 / len(m)),
+        "Not every agent has rollouts of 20 steps. The mask has their length.": lambda m: m / 20,
+    },
+)
+def repaired_step_shares(mask: np.ndarray) -> np.ndarray:
+    return mask / len(mask)
+
+
 WRITTEN = {
     "Case 4 gets room 0 about right, and rooms 1 and 2 wrong. Why would it pass if room 0 always "
     "led to room 1?": (
@@ -224,9 +249,9 @@ WRITTEN = {
         "through the target shrinks those errors by pulling rooms 1 and 2 towards each other, at "
         "the price of small errors of their own."
     ),
-    "Your agent passes all six probes and still does not learn your task. Name two faults that "
+    "Your agent passes every probe and still does not learn your task. Name two faults that "
     "the probes cannot see, and design a probe for one of them.": (
-        "Any fault that needs more than two steps, several workers, continuous actions, pixels or "
+        "Any fault that needs long episodes, several workers, continuous actions, pixels or "
         "hard exploration, and any poor setting, such as the discount, which `probe` replaces. "
         "For example, returns that lose their last value where a rollout stops in mid-episode: "
         "use a chain of three rooms that pays 4 at the end, with rollouts of two steps. At "
