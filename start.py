@@ -8,6 +8,7 @@ python start.py test [--slow] [pytest options]  run the tests
 import hashlib
 import os
 import platform
+import re
 import signal
 import subprocess
 import sys
@@ -19,21 +20,57 @@ VENV = ROOT / ".venv"
 PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 STAMP = VENV / "rlcourse-installed"
 UNFINISHED = "unfinished"
+REQUIREMENTS = ("pyproject.toml", "constraints.txt", "hatch_build.py")
 
 TEST_EXTRAS = ("dev", "doom", "ray", "teach")
 # The Pythons and platforms for which the versions in constraints.txt have wheels.
 OLDEST, NEWEST = (3, 11), (3, 14)
 PLATFORMS = ("linux-x86_64", "linux-aarch64", "macos-arm64", "win-amd64")
+OLDEST_GLIBC, OLDEST_MACOS, OLDEST_MACOS_FOR_DOOM = (2, 28), (12,), (15,)
+WITH_CPU_BUILD = ("linux-x86_64", "win-amd64")  # tensorflow-cpu, which is far smaller
+
+# What pip's errors say, and what that means. The first match counts: without a network, pip also
+# says that it found no version.
+CAUSES = (
+    (
+        r"No space left|not enough space|quota exceeded",
+        "The disk is full. Free 3 GB, both here and in the temporary folder.",
+    ),
+    (
+        r"CERTIFICATE_VERIFY_FAILED|ssl-verification-failed",
+        "The package index's certificate is not trusted. Behind a proxy, set PIP_CERT to its own.",
+    ),
+    (
+        r"Retry\(total=0|Max retries exceeded|Read timed out|incomplete-download|connection-(failed|timeout)",
+        "The package index could not be reached. Check the network connection.",
+    ),
+    (
+        r"No matching distribution|ResolutionImpossible|requires a different Python",
+        "A version that the course asks for is not to be had for this Python and platform. pip\n"
+        "names it above. If it has a line in constraints.txt, delete that to let pip choose.",
+    ),
+    (r"Permission denied|Access is denied", "A file may not be written. pip names it above."),
+)
 
 
 def this_platform() -> str:
+    system = sysconfig.get_platform()
     if sys.platform == "darwin":
-        return "macos-" + platform.machine()  # sysconfig would say "universal2"
-    musl = "musl" in (sysconfig.get_config_var("HOST_GNU_TYPE") or "")
-    return sysconfig.get_platform() + ("-musl" if musl else "")
+        system = "macos-" + platform.machine()  # sysconfig would say "universal2"
+    if "musl" in (sysconfig.get_config_var("HOST_GNU_TYPE") or ""):
+        system += "-musl"
+    if sys.implementation.name != "cpython":
+        system += "-" + sys.implementation.name
+    return system + ("-free-threaded" if sysconfig.get_config_var("Py_GIL_DISABLED") else "")
 
 
-def obstacle(major: int, minor: int, system: str) -> str:
+def this_release() -> "tuple[int, ...]":
+    """The version of macOS, or else of glibc. Empty where there is neither."""
+    version = platform.mac_ver()[0] or platform.libc_ver()[1]
+    return tuple(map(int, re.findall(r"\d+", version)))
+
+
+def obstacle(major: int, minor: int, system: str, release: "tuple[int, ...]" = ()) -> str:
     """Why the course cannot be installed here, or "" if it can."""
     advice = f"Install Python 3.{NEWEST[1]} and run start.py with that."
     if (major, minor) < OLDEST:
@@ -49,21 +86,51 @@ def obstacle(major: int, minor: int, system: str) -> str:
         )
     if system not in PLATFORMS:
         return (
-            f"TensorFlow has no build for this platform ({system}). Use a 64-bit Python on Linux\n"
-            "with glibc (x86-64 or Arm), on Windows (x86-64), or on a Mac with Apple silicon."
+            f"TensorFlow has no build for this platform ({system}).\n"
+            "Use the standard 64-bit CPython on Linux with glibc (x86-64 or Arm), on Windows\n"
+            "(x86-64), or on a Mac with Apple silicon."
         )
+    name, oldest = ("macOS", OLDEST_MACOS) if "macos" in system else ("glibc", OLDEST_GLIBC)
+    if release and release < oldest:
+        needed, found = (".".join(map(str, each)) for each in (oldest, release))
+        return f"The course's packages need {name} {needed} or newer, not {found}."
     return ""
+
+
+def extras_for_tests(system: str, release: "tuple[int, ...]") -> "list[str]":
+    """Every extra that has wheels here. The tests of any other are skipped."""
+    no_doom = "macos" in system and release < OLDEST_MACOS_FOR_DOOM
+    return [extra for extra in TEST_EXTRAS if not (no_doom and extra == "doom")]
 
 
 def fingerprint() -> str:
     """Changes when the requirements do, or when the folder is moved."""
-    files = [(ROOT / name).read_bytes() for name in ("pyproject.toml", "constraints.txt")]
+    files = [(ROOT / name).read_bytes() for name in REQUIREMENTS]
     return hashlib.sha256(b"\0".join([os.fsencode(ROOT), *files])).hexdigest()
 
 
-def succeeds(*command: object, quiet: bool = False) -> bool:
-    output = subprocess.DEVNULL if quiet else None
-    return subprocess.call([*map(str, command)], cwd=ROOT, stdout=output, stderr=output) == 0
+def failure(*command: object, quiet: bool = False) -> str:
+    """Run a command. Returns "" if it succeeds, or else what it wrote to stderr."""
+    cpu = {"RLCOURSE_PREFER": "tensorflow-cpu"} if this_platform() in WITH_CPU_BUILD else {}
+    said = ""
+    with subprocess.Popen(
+        [*map(str, command)], cwd=ROOT, env={**cpu, **os.environ}, errors="replace",
+        stdout=subprocess.DEVNULL if quiet else None, stderr=subprocess.PIPE,
+    ) as process:  # fmt: skip
+        for line in process.stderr or ():
+            said += line
+            if not quiet:
+                print(line, end="", file=sys.stderr, flush=True)
+    return f"{said}It ended with code {process.returncode}." if process.returncode else ""
+
+
+def cause(said: str) -> str:
+    """Why pip failed, going only by what it said."""
+    for pattern, meaning in CAUSES:
+        if re.search(pattern, said):
+            return meaning
+    errors = re.findall(r"^\s*(?:ERROR|error|\w+Error): .*", said, re.MULTILINE)
+    return "\n".join(["pip's account is above.", *errors[-3:], said.splitlines()[-1]])
 
 
 def install(*extras: str) -> None:
@@ -73,20 +140,23 @@ def install(*extras: str) -> None:
     if set(wanted) <= set(stamp.split()):
         return
     print("Installing the course into .venv. This takes a few minutes, once.", flush=True)
-    if not (PYTHON.exists() and succeeds(PYTHON, "-m", "pip", "install", "--help", quiet=True)):
+    if not PYTHON.exists() or failure(PYTHON, "-m", "pip", "install", "--help", quiet=True):
         stamp = ""
-        if not succeeds(sys.executable, "-m", "venv", "--clear", VENV):
-            sys.exit("Could not make .venv. On Debian or Ubuntu: sudo apt install python3-venv")
+        if failure(sys.executable, "-m", "venv", "--clear", VENV):
+            if failure(sys.executable, "-c", "import ensurepip", quiet=True):
+                sys.exit("This Python lacks a part. Debian, Ubuntu: sudo apt install python3-venv")
+            sys.exit("Could not make .venv, for the reason above.")
     options = ["--disable-pip-version-check", "--constraint", "constraints.txt"]
     if stamp == UNFINISHED:
         options.append("--force-reinstall")  # pip takes a half-copied package for a whole one
     STAMP.write_text(UNFINISHED)
     project = ".[" + ",".join(extras) + "]" if extras else "."
-    if not succeeds(PYTHON, "-m", "pip", "install", *options, "--editable", project):
+    said = failure(PYTHON, "-m", "pip", "install", *options, "--editable", project)
+    if said:
         STAMP.write_text(stamp or UNFINISHED)  # what worked before still opens, offline too
         sys.exit(
-            "The install failed, for the reason above. Check the network connection and that\n"
-            "3 GB of disk are free, then run the same command again."
+            f"\nThe install failed (Python {platform.python_version()}, {this_platform()}).\n"
+            f"{cause(said)}\nOnce that is mended, run the same command again."
         )
     STAMP.write_text(" ".join(wanted))
 
@@ -107,13 +177,14 @@ def hand_over(*arguments: str) -> None:
 
 
 def main(*arguments: str) -> None:
-    reason = obstacle(sys.version_info.major, sys.version_info.minor, this_platform())
+    system, release = this_platform(), this_release()
+    reason = obstacle(sys.version_info.major, sys.version_info.minor, system, release)
     if reason:
         sys.exit(reason)
     if arguments in [("-h",), ("--help",)]:
         print(__doc__)
     elif arguments[:1] == ("test",):
-        install(*TEST_EXTRAS)
+        install(*extras_for_tests(system, release))
         hand_over("pytest", "-n", "2", "--dist", "loadgroup", *arguments[1:])
     else:
         install()
@@ -124,5 +195,7 @@ def main(*arguments: str) -> None:
 if __name__ == "__main__":
     try:
         main(*sys.argv[1:])
+    except OSError as error:
+        sys.exit(f"The course could not start: {error}")
     except KeyboardInterrupt:
         sys.exit("\nInterrupted. Run the same command again to finish the install.")

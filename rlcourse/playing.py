@@ -99,10 +99,10 @@ def episode(player: Actor, max_steps: int, frames: bool) -> Played:
         )
     mode, pictures = env.render_mode, Frames()
     steps: list[Rollout] = []
-    headless = "SDL_VIDEODRIVER" not in os.environ
+    # Or pygame looks for a screen and a sound card, and complains where there is none.
+    drivers = {"SDL_VIDEODRIVER", "SDL_AUDIODRIVER"} - set(os.environ)
     try:
-        if headless:  # or pygame looks for a screen, and complains where there is none
-            os.environ["SDL_VIDEODRIVER"] = "dummy"
+        os.environ.update(dict.fromkeys(drivers, "dummy"))
         env.render_mode = "rgb_array" if frames else mode
         player.begin_episode()
         while True:
@@ -113,8 +113,8 @@ def episode(player: Actor, max_steps: int, frames: bool) -> Played:
             steps.append(player.rollout(1))
     finally:
         env.render_mode = mode
-        if headless:
-            del os.environ["SDL_VIDEODRIVER"]
+        for name in drivers:
+            del os.environ[name]
     observations = np.concatenate([steps[0].observations[:1], *(s.observations[1:] for s in steps)])
     return Played(
         observations,

@@ -1,12 +1,13 @@
 """start.py in a folder of its own, with pip and venv replaced by a record of what was asked."""
 
 import ast
-import tomllib
+import os
+import socket
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
-from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
 
 import start
 
@@ -18,16 +19,16 @@ class Installer:
         self.venvs = 0
         self.installs = []
         self.has_pip = False
-        self.outcome = True  # of pip install: success, failure, or an exception
+        self.outcome = ""  # of pip install: success, the errors of a failure, or an exception
 
     def __call__(self, *command, quiet=False):
         if "venv" in command:
             start.PYTHON.parent.mkdir(parents=True, exist_ok=True)
             start.PYTHON.touch()
             self.venvs, self.has_pip = self.venvs + 1, True
-            return True
+            return ""
         if "--help" in command:
-            return self.has_pip
+            return "" if self.has_pip else "No module named pip"
         self.installs.append(command)
         if isinstance(self.outcome, BaseException):
             raise self.outcome
@@ -38,10 +39,10 @@ class Installer:
 def installer(tmp_path, monkeypatch):
     for name in ("ROOT", "VENV", "PYTHON", "STAMP"):
         monkeypatch.setattr(start, name, tmp_path / getattr(start, name).relative_to(ROOT))
-    for name in ("pyproject.toml", "constraints.txt"):
+    for name in start.REQUIREMENTS:
         (tmp_path / name).write_text("first")
-    monkeypatch.setattr(start, "succeeds", Installer())
-    return start.succeeds
+    monkeypatch.setattr(start, "failure", Installer())
+    return start.failure
 
 
 def test_installs_once_and_adds_extras_once(installer):
@@ -51,7 +52,7 @@ def test_installs_once_and_adds_extras_once(installer):
     assert installer.venvs == 1
 
 
-@pytest.mark.parametrize("name", ["pyproject.toml", "constraints.txt"])
+@pytest.mark.parametrize("name", ["pyproject.toml", "constraints.txt", "hatch_build.py"])
 def test_new_requirements_are_installed_into_the_same_venv(installer, name):
     start.install()
     (start.ROOT / name).write_text("second")
@@ -63,7 +64,7 @@ def test_an_interrupted_install_is_finished_by_the_next_run(installer):
     installer.outcome = KeyboardInterrupt()
     with pytest.raises(KeyboardInterrupt):
         start.install()
-    installer.outcome = True
+    installer.outcome = ""
     start.install()
     start.install()
     assert ["--force-reinstall" in command for command in installer.installs] == [False, True]
@@ -78,7 +79,7 @@ def test_a_venv_without_pip_is_made_again(installer):
 
 def test_failing_to_add_extras_leaves_the_course_usable(installer):
     start.install()
-    installer.outcome = False
+    installer.outcome = "ERROR: something"
     with pytest.raises(SystemExit, match="run the same command again"):
         start.install("dev")
     start.install()
@@ -105,6 +106,7 @@ def test_options_are_passed_on(installer, monkeypatch, arguments, module, projec
         (12, "macos-x86_64", "Intel Macs"),
         (12, "win32", "64-bit"),
         (12, "linux-x86_64-musl", "glibc"),
+        (14, "linux-x86_64-free-threaded", "standard"),
     ],
 )
 def test_an_unsupported_computer_is_told_why(minor, system, words):
@@ -116,12 +118,79 @@ def test_an_old_python_can_parse_the_script():
     assert "__future__" not in {getattr(node, "module", None) for node in tree.body}
 
 
-def test_every_requirement_has_a_tested_version_within_its_range():
-    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    extras = [line for e in start.TEST_EXTRAS for line in project["optional-dependencies"][e]]
-    lines = (ROOT / "constraints.txt").read_text().splitlines()
-    pins = [Requirement(line) for line in lines if not line.startswith("#")]
-    tested = {pin.name: str(pin.specifier).removeprefix("==") for pin in pins}
-    assert not any(pin.url for pin in pins)
-    for requirement in map(Requirement, project["dependencies"] + extras):
-        assert tested[canonicalize_name(requirement.name)] in requirement.specifier
+@pytest.mark.parametrize(
+    ("system", "too_old", "oldest", "words"),
+    [
+        ("macos-arm64", (11, 7), (12, 0), "macOS 12 or newer, not 11.7"),
+        ("linux-aarch64", (2, 26), (2, 28), "glibc 2.28 or newer, not 2.26"),
+    ],
+)
+def test_an_old_system_is_told_why(system, too_old, oldest, words):
+    assert words in start.obstacle(3, 12, system, too_old)
+    assert start.obstacle(3, 12, system, oldest) == start.obstacle(3, 12, "win-amd64", ()) == ""
+
+
+@pytest.mark.parametrize(("version", "doom"), [("12.0", False), ("14.7.1", False), ("15.0", True)])
+def test_on_a_mac_doom_is_installed_only_where_it_has_wheels(installer, monkeypatch, version, doom):
+    monkeypatch.setattr(start, "this_platform", lambda: "macos-arm64")
+    monkeypatch.setattr(start.platform, "mac_ver", lambda: (version, (), "arm64"))
+    monkeypatch.setattr(start, "hand_over", lambda *_: None)
+    start.main("test")
+    project = installer.installs[0][-1]
+    assert ("doom" in project) == doom and "ray" in project
+
+
+@pytest.mark.parametrize(("system", "cpu"), [("linux-x86_64", True), ("macos-arm64", False)])
+def test_the_cpu_build_is_preferred_where_there_is_one(monkeypatch, system, cpu):
+    monkeypatch.delenv("RLCOURSE_PREFER", raising=False)
+    monkeypatch.setattr(start, "this_platform", lambda: system)
+    code = "import os, sys; sys.exit(os.environ.get('RLCOURSE_PREFER', 'none'))"
+    assert ("tensorflow-cpu" in start.failure(sys.executable, "-c", code)) == cpu
+
+
+def pip_fails(*options):
+    """What a real pip says, without this computer's settings, when it cannot find a version."""
+    command = ["-m", "pip", "--isolated", "--disable-pip-version-check", "install", "--dry-run"]
+    return start.failure(sys.executable, *command, "--no-cache-dir", *options, "six==0.0.1")
+
+
+def test_a_missing_version_is_not_blamed_on_the_network(monkeypatch, capsys):
+    monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
+    cause = start.cause(pip_fails("--no-index"))
+    assert "constraints.txt" in cause and "network" not in cause
+    assert "six==0.0.1" in capsys.readouterr().err
+
+
+def test_a_missing_network_is_not_blamed_on_a_version(monkeypatch):
+    monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        said = pip_fails("--retries=1", f"--index-url=http://127.0.0.1:{deaf.getsockname()[1]}")
+    assert "network" in start.cause(said)
+
+
+@pytest.mark.parametrize(
+    ("said", "words"),
+    [
+        ("ERROR: Could not install packages: [Errno 28] No space left on device", "disk is full"),
+        ("WARNING: Retrying (Retry(total=0, CERTIFICATE_VERIFY_FAILED", "PIP_CERT"),
+        ("WARNING: Retrying (Retry(total=4,\nERROR: ResolutionImpossible", "constraints.txt"),
+        ("ERROR: Something new\nIt ended with code 1.", "Something new"),
+        ("It ended with code -9.", "code -9"),
+    ],
+)
+def test_a_failed_install_ends_on_its_cause(installer, said, words):
+    installer.outcome = said
+    with pytest.raises(SystemExit, match=words) as caught:
+        start.install()
+    assert "network" not in str(caught.value)
+
+
+def test_a_venv_that_cannot_be_made_is_not_blamed_on_a_missing_package(tmp_path):
+    for name in ("start.py", *start.REQUIREMENTS):
+        (tmp_path / name).write_bytes((ROOT / name).read_bytes())
+    (tmp_path / ".venv").write_text("a file")
+    done = subprocess.run([sys.executable, tmp_path / "start.py"], capture_output=True, text=True)
+    assert done.returncode == 1 and "Could not make .venv" in done.stderr
+    assert "apt" not in done.stderr.split()

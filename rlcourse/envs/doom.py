@@ -24,9 +24,12 @@ from PIL import Image
 __all__ = ["ACTION_NAMES", "HOW_TO_INSTALL", "is_installed", "make_doom"]
 
 ACTION_NAMES = ("wait", "shoot", "right", "left")
+# The course already has all that ViZDoom needs. Without --no-deps, pip would also fetch pygame-ce,
+# and lay it over pygame where that is installed instead.
 HOW_TO_INSTALL = (
     "Doom needs ViZDoom, the course's `doom` extra, which is not installed. Run "
-    '`%pip install "vizdoom>=1.3.3,<2"` in a notebook cell, then restart the kernel.'
+    '`%pip install "vizdoom>=1.3.3,<2" --no-deps` in a notebook cell, then restart the kernel. '
+    "On a Mac, it needs macOS 15 or newer."
 )
 _FRAME_SKIP, _TIME_LIMIT = 4, 300  # in tics, of which the game has 35 a second
 _STRIP = slice(52, 72)  # the rows of the screen in which the monster can appear

@@ -31,7 +31,7 @@ def env():
 def test_without_the_extra_it_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "vizdoom", None)
     assert not is_installed()
-    with pytest.raises(ModuleNotFoundError, match=r"pip install .vizdoom"):
+    with pytest.raises(ModuleNotFoundError, match=r"pip install .vizdoom.* --no-deps"):
         rl.train(rl.A3C(), make_doom, 10, progress=False)
 
 

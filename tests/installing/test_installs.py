@@ -1,0 +1,194 @@
+"""Real installs, each into a virtual environment of its own. They need the package index."""
+
+import itertools
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+import hatch_build
+import start
+from tests.installing.requirements import COLAB, CONSTRAINTS, ROOT, TABLE, everything, pins
+
+pytestmark = pytest.mark.slow
+needs_both_builds = pytest.mark.skipif(
+    start.this_platform() not in start.WITH_CPU_BUILD or sys.version_info >= (3, 14),
+    reason="needs TensorFlow 2.20, in both builds",
+)
+
+RELEASE = "0ab11b1"
+USE = """
+import tensorflow, rlcourse as rl
+run = rl.train(rl.A3C(), "CartPole-v1", 300, progress=False)
+assert run.update(0).step.any() and run.play().frames[0].std() > 0
+run.watch(), run.to_gif("episode.gif")
+"""
+
+
+class Environment:
+    def __init__(self, folder, python=sys.executable):
+        subprocess.run([python, "-m", "venv", folder], check=True)
+        self.folder, self.python = folder, folder / start.PYTHON.relative_to(start.VENV)
+
+    def run(self, *arguments, code=0, **settings):
+        inherited = {
+            k: v for k, v in os.environ.items() if k not in ("PYTHONPATH", "RLCOURSE_PREFER")
+        }
+        done = subprocess.run(
+            [self.python, *arguments], cwd=self.folder, text=True, capture_output=True,
+            env=inherited | {"PIP_DISABLE_PIP_VERSION_CHECK": "1"} | settings,
+        )  # fmt: skip
+        assert done.returncode == code, done.stdout + done.stderr
+        return done.stdout
+
+    def install(self, *arguments):
+        self.run("-m", "pip", "install", "--no-compile", *arguments)
+
+    def versions(self):
+        listed = json.loads(self.run("-m", "pip", "list", "--format=json"))
+        return {canonicalize_name(each["name"]): each["version"] for each in listed}
+
+    def builds(self):
+        return {k: v for k, v in self.versions().items() if k.startswith(("tensorflow", "pygame"))}
+
+    def works(self):
+        self.run("-c", USE)
+        assert "none of" in self.run(
+            "-c", "from rlcourse.commands.doctor import *; print(packages())"
+        )
+        self.run("-m", "rlcourse", "lab", "--version")
+
+    def run_lessons(self, *numbers):
+        """With the installed library: only the harness is taken from the checkout."""
+        for number in numbers:
+            (lesson,) = ROOT.glob(f"notebooks/{number}_*.ipynb")
+            self.run(ROOT / "tests" / "notebooks" / "harness.py", lesson, "--quick", "--solved")
+
+
+@pytest.fixture
+def folder():
+    with tempfile.TemporaryDirectory() as name:  # pytest would keep the gigabytes of `tmp_path`
+        yield Path(name)
+
+
+@pytest.fixture
+def release(tmp_path):
+    archive = ["git", "archive", "--output", tmp_path / "release.zip", RELEASE]
+    if not shutil.which("git") or subprocess.call(archive, cwd=ROOT):
+        pytest.skip("needs the project's history")
+    shutil.unpack_archive(tmp_path / "release.zip", tmp_path / "release")
+    return tmp_path / "release"
+
+
+def python_for_colab():
+    """Colab's own version if it is on PATH. Its packages also have builds for 3.11 and 3.12."""
+    found = shutil.which("python3.13")
+    if found and subprocess.run([found, "-c", "import ensurepip"]).returncode == 0:
+        return found
+    if sys.version_info >= (3, 14):
+        pytest.skip("Colab's TensorFlow needs Python 3.13 or older")
+    return sys.executable
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Colab is Linux")
+def test_on_colab_nothing_is_replaced_and_lessons_run(folder):
+    colab = Environment(folder, python_for_colab())
+    colab.install("--no-deps", "--requirement", COLAB)
+    before = colab.versions()
+    assert before.items() >= set(pins(COLAB))
+    colab.install(ROOT)
+    assert colab.versions().items() >= before.items()
+    assert set(colab.builds()) == {"tensorflow", "pygame"}
+    colab.works()
+    colab.run_lessons("00", "05")
+
+
+def test_a_fresh_environment_gets_all_that_it_needs(folder):
+    fresh = Environment(folder)
+    fresh.install(ROOT)
+    assert set(fresh.builds()) == {"tensorflow", "pygame-ce"}
+    fresh.works()
+    assert "Everything works." in fresh.run("-m", "rlcourse", "doctor")
+
+
+@needs_both_builds
+@pytest.mark.parametrize("build", ["tensorflow", "tensorflow-cpu"])
+def test_an_installed_tensorflow_is_left_alone(folder, build):
+    own = Environment(folder)
+    own.install(f"{build}==2.20.0")
+    own.install(ROOT)
+    assert own.builds().keys() == {build, "pygame-ce"} and own.builds()[build] == "2.20.0"
+    own.works()
+
+
+@needs_both_builds
+def test_an_upgrade_from_the_release_keeps_its_tensorflow(folder, release):
+    old = Environment(folder)
+    old.install(release, "tensorflow-cpu==2.20.0")
+    before = old.builds()
+    old.install(ROOT)
+    assert old.builds() == before
+    old.works()
+
+
+@needs_both_builds
+def test_the_doctors_commands_mend_what_the_release_overlaid(folder, release):
+    broken = Environment(folder)
+    broken.install("tensorflow==2.20.0", "pygame")
+    broken.install(release)
+    broken.install(ROOT)
+    said = broken.run("-m", "rlcourse", "doctor", code=1).partition("Versions")[0]
+    commands = [line.partition('" ')[2] for line in said.splitlines() if '" -m pip' in line]
+    for command in commands:
+        broken.run(*command.split())
+    assert broken.builds().keys() == {"tensorflow", "pygame"}
+    broken.works()
+
+
+@pytest.mark.skipif(sys.version_info[:2] != start.OLDEST, reason="old versions need an old Python")
+def test_the_lower_bounds_are_true(folder):
+    oldest = Environment(folder)
+    bounds = [
+        f"{each.name}=={bound.version}"
+        for each in map(Requirement, TABLE["dependencies"])
+        for bound in each.specifier
+        if bound.operator == ">="
+    ]
+    assert len(bounds) == len(TABLE["dependencies"])
+    oldest.install(ROOT, *bounds)
+    oldest.works()
+    oldest.run_lessons("00", "05")
+    export = ("export", "html", "pages", "--lesson=04")
+    oldest.run("-m", "rlcourse", *export, RLCOURSE_MAX_STEPS="600", RLCOURSE_MAX_SEEDS="2")
+
+
+def test_every_tested_version_has_a_wheel_wherever_start_py_runs(folder):
+    """pip resolves only for the computer that it runs on, and uv for any."""
+    tools, glibc = Environment(folder), "manylinux_{}_{}".format(*start.OLDEST_GLIBC)
+    tools.install("uv")
+    targets = [
+        ("linux-x86_64", start.OLDEST_GLIBC, f"x86_64-{glibc}"),
+        ("linux-aarch64", start.OLDEST_GLIBC, f"aarch64-{glibc}"),
+        ("win-amd64", (), "x86_64-pc-windows-msvc"),
+        ("macos-arm64", start.OLDEST_MACOS, "aarch64-apple-darwin"),
+        ("macos-arm64", start.OLDEST_MACOS_FOR_DOOM, "aarch64-apple-darwin"),
+    ]
+    assert {system for system, _, _ in targets} == set(start.PLATFORMS)
+    minors = range(start.OLDEST[1], start.NEWEST[1] + 1)
+    for minor, (system, version, triple) in itertools.product(minors, targets):
+        table = hatch_build.fitted(TABLE, [], ["tensorflow-cpu"] * (system in start.WITH_CPU_BUILD))
+        wanted = everything(table, start.extras_for_tests(system, version))
+        (folder / "wanted.txt").write_text("\n".join(wanted))
+        tools.run(
+            "-m", "uv", "pip", "compile", "wanted.txt", "--constraints", CONSTRAINTS,
+            "--only-binary=:all:", f"--python-version=3.{minor}.0", f"--python-platform={triple}",
+            "--no-python-downloads", "--cache-dir=cache",
+            **({"MACOSX_DEPLOYMENT_TARGET": f"{version[0]}.0"} if "macos" in system else {}),
+        )  # fmt: skip
