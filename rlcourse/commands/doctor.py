@@ -10,6 +10,8 @@ from pathlib import Path
 from packaging.requirements import Requirement
 
 PIP = f'"{sys.executable}" -m pip'
+# Import packages that several distributions ship, such as pygame and pygame-ce.
+CONTESTED = ("tensorflow", "keras", "pygame")
 _TRAIN = "import rlcourse as rl; run = rl.train(rl.A3C(), 'CartPole-v1', 100, progress=False{})"
 
 
@@ -23,6 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     checks: dict[str, Callable[[], str]] = {
+        "Packages": packages,
         "Versions": versions,
         "TensorFlow": tensorflow_step,
         "Widgets": widgets,
@@ -41,20 +44,42 @@ def run(options: argparse.Namespace) -> int:
     return min(problems, 1)
 
 
+def packages() -> str:
+    """pip lets two distributions own the same files, and removes them along with either."""
+    faults, mends = [], []
+    for package in CONTESTED:
+        owners = _owners(package)
+        if not owners:
+            continue  # `versions` reports that
+        keep = min(owners, key=lambda each: each.name != package)
+        names = [each.name for each in owners]
+        if len(owners) > 1:
+            both = " and ".join(f"{each.name} {each.version}" for each in owners)
+            faults.append(f"{both} overwrite each other's files")
+        elif not Path(str(keep.locate_file(f"{package}/__init__.py"))).exists():
+            faults.append(f"{keep.name} has lost its files")
+        else:
+            continue
+        mends += [
+            f"{PIP} uninstall -y {' '.join(names)}",
+            f"{PIP} install {keep.name}=={keep.version}",
+        ]
+    if faults:
+        raise Problem(f"{'; '.join(faults)}.", "\n    ".join(["run these, in order.", *mends]))
+    return f"none of {', '.join(CONTESTED)} is installed twice"
+
+
 def versions() -> str:
-    if _version("tensorflow") and _version("tensorflow-cpu"):
-        raise Problem(
-            "tensorflow and tensorflow-cpu are both installed, and overwrite each other's files.",
-            f"{PIP} uninstall -y tensorflow tensorflow-cpu, then install one of them again.",
-        )
     wrong = {}
     for needed in map(Requirement, metadata.requires("rlcourse") or ()):
         if needed.marker is None or needed.marker.evaluate({"extra": ""}):
-            found = _version(needed.name) or _version(needed.name.removesuffix("-cpu"))
+            # Any distribution of the package will do, and advising another would overlay it.
+            package = needed.name.partition("-")[0]
+            owners = _owners(package) if package in CONTESTED else []
+            name = owners[0].name if owners else needed.name
+            found = _version(name)
             if found is None or not needed.specifier.contains(found, prereleases=True):
-                wrong[f'"{needed.name}{needed.specifier}"'] = (
-                    f"{needed.name} is {found or 'missing'}"
-                )
+                wrong[f'"{name}{needed.specifier}"'] = f"{name} is {found or 'missing'}"
     if wrong:
         raise Problem(f"{'; '.join(wrong.values())}.", f"{PIP} install {' '.join(wrong)}")
     shown = (
@@ -105,6 +130,19 @@ def _try(code: str, mend: str) -> str:
         lines = [line for line in done.stderr.splitlines() if "Error" in line]
         raise Problem(lines[-1] if lines else f"Python ended with code {done.returncode}.", mend)
     return done.stdout.strip()
+
+
+def _owners(package: str) -> list[metadata.Distribution]:
+    """The distributions that claim a package's files, in the first folder where any does."""
+    for folder in sys.path:
+        owners = [
+            each
+            for each in metadata.distributions(path=[folder])
+            if f"\n{package}/__init__.py," in f"\n{each.read_text('RECORD')}"
+        ]
+        if owners:
+            return sorted(owners, key=lambda each: each.name)
+    return []
 
 
 def _version(package: str) -> str | None:

@@ -59,6 +59,55 @@ def test_the_doctor_names_each_problem_and_its_fix(tmp_path, monkeypatch, capsys
     assert said.count("To mend it") == 4
 
 
+@pytest.fixture
+def site(tmp_path, monkeypatch):
+    """Makes distributions, each of one import package, in a folder ahead of the real ones."""
+
+    def add(name, version, package):
+        info = tmp_path / f"{name.replace('-', '_')}-{version}.dist-info"
+        info.mkdir()
+        (info / "METADATA").write_text(f"Name: {name}\nVersion: {version}\n")
+        (info / "RECORD").write_text(f"{package}/__init__.py,,\n")
+        (tmp_path / package).mkdir(exist_ok=True)
+        (tmp_path / package / "__init__.py").touch()
+
+    monkeypatch.syspath_prepend(tmp_path)
+    return add
+
+
+@pytest.mark.parametrize(
+    ("package", "rival"), [("tensorflow", "tf-nightly"), ("pygame", "pygame-ce")]
+)
+def test_the_doctor_finds_one_distribution_laid_over_another(site, package, rival):
+    site(package, "2.20.0", package)
+    doctor.packages()  # to hide one in another folder is not to overwrite it
+    site(rival, "2.22.0", package)
+    with pytest.raises(doctor.Problem, match="overwrite each other") as caught:
+        doctor.packages()
+    _, remove, restore = caught.value.args[1].splitlines()
+    assert set(remove.split()[-2:]) == {package, rival} and "uninstall" in remove
+    assert restore.endswith(f" install {package}==2.20.0")
+
+
+def test_the_doctor_finds_files_that_were_removed_with_a_rival(site, tmp_path):
+    site("tensorflow-cpu", "2.21.0", "tensorflow")
+    (tmp_path / "tensorflow" / "__init__.py").unlink()
+    with pytest.raises(doctor.Problem, match=r"lost its files.*install tensorflow-cpu==2.21.0"):
+        doctor.packages()
+
+
+@pytest.mark.parametrize(
+    ("required", "present"), [("tensorflow", "tensorflow-cpu"), ("tensorflow-cpu", "tensorflow")]
+)
+def test_the_doctor_never_advises_a_second_build(site, monkeypatch, required, present):
+    site(present, "2.19.0", "tensorflow")
+    monkeypatch.setattr(doctor.metadata, "requires", lambda _: [f"{required}>=2.19"])
+    doctor.versions()
+    monkeypatch.setattr(doctor.metadata, "requires", lambda _: [f"{required}>=2.20"])
+    with pytest.raises(doctor.Problem, match=f'install "{present}>=2.20"'):
+        doctor.versions()
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_installed_outside_the_checkout(source, tmp_path):
