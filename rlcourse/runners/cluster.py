@@ -2,8 +2,10 @@
 
 import contextlib
 import importlib
+import ipaddress
 import logging
 import os
+import re
 import signal
 import socket
 import sys
@@ -18,6 +20,7 @@ from rlcourse.runners import children
 
 MEMORY = children.PROCESS_MB * 10**6  # bytes that each of our processes asks Ray for
 OVERHEAD = 2  # Ray's own processes and the server take about as much memory as this many workers
+_TESTED = "2.61.*"
 _QUIET = {"RAY_USAGE_STATS_ENABLED": "0"}
 _LOCAL = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # loopback only; despite its name, on Linux too
@@ -83,14 +86,29 @@ def private() -> Iterator[None]:
 
     Ray has no option for either. With the dashboard and usage reports off it still starts the
     dashboard's process, whose one remaining act is to ask cloud metadata services where it is.
+    So two private names are patched, and a Ray for which that does not do is refused unstarted.
     """
-    from ray._private import node, ray_constants
+    ray = import_ray()
+    with contextlib.ExitStack() as patches:
+        patches.enter_context(mock.patch.dict(os.environ, _QUIET | _LOCAL))
 
-    with (
-        mock.patch.dict(os.environ, _QUIET | _LOCAL),
-        mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
-        mock.patch.object(node.Node, "start_api_server", lambda *_, **__: None),
-    ):
+        def patched(name: str, value: object) -> bool:
+            try:
+                patches.enter_context(mock.patch(f"ray._private.{name}", value))
+            except (ImportError, AttributeError):
+                return False
+            return True
+
+        patched("ray_constants.ENABLE_RAY_CLUSTER", False)  # what counts is the address below
+        if not (
+            patched("node.Node.start_api_server", lambda *_, **__: None)
+            and ipaddress.ip_address(ray.util.get_node_ip_address()).is_loopback
+        ):
+            raise RuntimeError(
+                f"rl.Ray() cannot keep a cluster of Ray {ray.__version__} to this machine, so it "
+                f'started none. Run `%pip install "ray=={_TESTED}"` and restart the kernel, or use '
+                "rl.Processes(). rl.Ray() also joins a cluster that you start with ray.init()."
+            )
         yield
 
 
@@ -103,11 +121,14 @@ def settle_in(path: list[str]) -> None:
 def _connect(ray: Any, address: str | None, processes: int) -> None:
     options = {"include_dashboard": False, "logging_level": logging.ERROR, "log_to_driver": False}
     if address is None:
+        options |= {"num_cpus": processes, "num_gpus": 0, "object_store_memory": 10**8}
         with private():
-            ray.init(
-                "local", num_cpus=processes, num_gpus=0, object_store_memory=10**8,
-                _memory=processes * MEMORY, **options,
-            )  # fmt: skip
+            try:
+                ray.init("local", _memory=processes * MEMORY, **options)
+            except (RuntimeError, TypeError) as error:
+                if not re.search(r"keyword argument.*\b_memory", str(error)):
+                    raise
+                ray.init("local", **options)  # Ray then offers whatever memory it finds free
     else:
         with mock.patch.dict(os.environ, _QUIET):
             ray.init(address, **options)

@@ -8,6 +8,7 @@ import socket
 import sys
 import time
 import traceback
+from types import ModuleType, SimpleNamespace
 
 import numpy as np
 import psutil
@@ -38,6 +39,60 @@ def test_without_ray_the_error_says_how_to_install_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "ray", None)
     with pytest.raises(ModuleNotFoundError, match="pip install ray"):
         train(runner=rl.Ray())
+
+
+@pytest.fixture
+def later_ray(monkeypatch):
+    """A stand-in whose private names can be taken away. It notes each start, and starts nothing."""
+    names = ("ray", "ray._private", "ray._private.node", "ray._private.ray_constants")
+    ray, private, node, constants = modules = [ModuleType(name) for name in names]
+    for module in modules:
+        monkeypatch.setitem(sys.modules, module.__name__, module)
+    ray._private, private.node, private.ray_constants = private, node, constants
+    constants.ENABLE_RAY_CLUSTER = True
+    node.Node = type("Node", (), {"start_api_server": lambda: "dashboard"})
+
+    def address():
+        return "192.0.2.1" if getattr(constants, "ENABLE_RAY_CLUSTER", True) else "127.0.0.1"
+
+    def init(*_, **options):
+        if unknown := ray.unknown & set(options):
+            raise RuntimeError(f"Unknown keyword argument(s): {', '.join(unknown)}")
+        reports, dashboard = os.environ["RAY_USAGE_STATS_ENABLED"], node.Node.start_api_server()
+        ray.starts.append((ray.util.get_node_ip_address(), reports, dashboard))
+
+    ray.__version__, ray.starts, ray.unknown, ray.init = "2.99.0", [], set(), init
+    ray.is_initialized = ray.shutdown = lambda: False
+    ray.util = SimpleNamespace(get_node_ip_address=address)
+    return ray
+
+
+@pytest.mark.parametrize("change", ["none", "no _memory", "loopback without the switch"])
+def test_a_later_ray_starts_if_it_can_be_kept_private(later_ray, change):
+    if change == "no _memory":
+        later_ray.unknown.add("_memory")
+    elif change == "loopback without the switch":
+        del later_ray._private.ray_constants.ENABLE_RAY_CLUSTER
+        later_ray.util.get_node_ip_address = lambda: "127.0.0.1"
+    with cluster.connected(None, 1):
+        assert later_ray.starts == [("127.0.0.1", "0", None)]
+
+
+@pytest.mark.parametrize("change", ["no switch", "switch ignored", "no method", "no module"])
+def test_a_later_ray_that_cannot_be_kept_private_is_not_started(later_ray, monkeypatch, change):
+    private, environment = later_ray._private, dict(os.environ)
+    if change == "no switch":
+        del private.ray_constants.ENABLE_RAY_CLUSTER
+    elif change == "switch ignored":
+        later_ray.util.get_node_ip_address = lambda: "192.0.2.1"
+    elif change == "no method":
+        del private.node.Node.start_api_server
+    else:
+        del private.node
+        monkeypatch.delitem(sys.modules, "ray._private.node")
+    with pytest.raises(RuntimeError, match=r"Ray 2.99.0 .*pip install"), cluster.connected(None, 1):
+        pass
+    assert later_ray.starts == [] and os.environ == environment
 
 
 @pytest.mark.slow
