@@ -1,7 +1,6 @@
 """The executed lessons as web pages that need no network: formulas are MathML, pictures are
 inline, and each inspector is a page of its own inside a frame."""
 
-import base64
 import re
 import subprocess
 import tempfile
@@ -20,15 +19,15 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import PythonLexer
 
 from rlcourse.classroom.lessons import own_kernel, read
+from rlcourse.views import saved
 
-_WIDGET = "application/vnd.jupyter.widget-view+json"
 _STYLE = """
 body { max-width: 960px; margin: 2em auto; padding: 0 1em; font: 16px/1.55 system-ui, sans-serif; }
 pre { margin: .5em 0; font-size: 13px; white-space: pre-wrap; overflow-wrap: anywhere; }
 .highlight { padding: .1em .8em; border-radius: 4px; margin: .7em 0; }
 img { max-width: 100%; height: auto; display: block; }
 iframe { width: 100%; height: 570px; border: 0; }
-figure { margin: .7em 0; } figcaption { font-size: 14px; white-space: pre-line; }
+figure { padding: .7em 0; font-size: 14px; }
 table { border-collapse: collapse; }
 th, td { padding: .25em .7em; border-bottom: 1px solid #ddd; }
 blockquote { margin-left: 0; padding-left: 1em; border-left: 4px solid #ccc; }
@@ -55,33 +54,23 @@ def write(folder: Path, lessons: Sequence[Path], solved: bool = False) -> None:
     (folder / "index.html").write_text(index, encoding="utf-8")
 
 
-def show_widgets_as_html(shell: Any) -> None:
+def show_inspectors_as_pages(shell: Any) -> None:
     """Called first in the lesson's kernel."""
     from rlcourse.sharing.exports import page
-    from rlcourse.views.canvas import Pictured
     from rlcourse.views.inspector.widget import Inspector
 
-    def framed(inspector: Inspector) -> dict[str, str]:
+    def framed(inspector: Inspector) -> None:
         content = escape(page(inspector, batches=500))
-        return {
-            "text/html": f'<iframe title="Inspector" onload="{_FIT}" srcdoc="{content}"></iframe>'
-        }
+        frame = f'<iframe title="Inspector" onload="{_FIT}" srcdoc="{content}"></iframe>'
+        shell.display_pub.publish({"text/html": frame})
 
-    def still(view: Pictured) -> dict[str, str]:
-        picture = _image(base64.b64encode(view.image.value).decode(), view.image.layout.width)
-        caption = escape(getattr(view, "caption", ""))
-        note = "<i>(In JupyterLab this picture is live.)</i>"
-        return {"text/html": f"<figure>{picture}<figcaption>{caption} {note}</figcaption></figure>"}
-
-    shell.display_formatter.mimebundle_formatter.for_type(Inspector, framed)
-    shell.display_formatter.mimebundle_formatter.for_type(Pictured, still)
+    shell.display_formatter.ipython_display_formatter.for_type(Inspector, framed)
 
 
 def _executed(path: Path, solved: bool) -> list[Any]:
     notebook = read(path, solved)
-    first = (
-        f"__import__('importlib').import_module({__name__!r}).show_widgets_as_html(get_ipython())"
-    )
+    module = f"__import__('importlib').import_module({__name__!r})"
+    first = f"{module}.show_inspectors_as_pages(get_ipython())"
     notebook.cells.insert(0, new_code_cell(first))
     client = NotebookClient(notebook, km=own_kernel(), timeout=None, startup_timeout=300)
     try:
@@ -116,7 +105,8 @@ def _cell(cell: Any) -> str:
 def _output(output: Any) -> str:
     data = output.get("data", {})
     if "text/html" in data:
-        return data["text/html"]
+        hint = "(In JupyterLab this picture is live.)"
+        return data["text/html"].removeprefix(saved.STYLE).replace(saved.HINT, hint)
     if "text/markdown" in data:
         return _markdown(data["text/markdown"])
     if "image/png" in data:
@@ -124,7 +114,7 @@ def _output(output: Any) -> str:
         return _image(data["image/png"], f"{width}px" if width else "auto")
     return (
         ""
-        if _WIDGET in data
+        if saved.WIDGET in data
         else f"<pre>{escape(output.get('text') or data.get('text/plain', ''))}</pre>"
     )
 

@@ -19,17 +19,33 @@ from numpy.typing import ArrayLike
 from PIL import Image
 
 from rlcourse.views.painter import Painter
+from rlcourse.views.saved import Look, Saved, readable
 from rlcourse.views.style import add_axes
 
 
-class Pictured(widgets.VBox):
-    """A box whose present picture also reaches viewers that have no kernel."""
+class Pictured(Saved, widgets.VBox):
+    """A box whose picture, settings and caption also reach the saved notebook."""
 
     image: widgets.Image
 
-    def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
-        bundle = super()._repr_mimebundle_(**options)
-        return bundle | {"image/png": bytes(self.image.value), "text/plain": "<rlcourse widget>"}
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.add_class("rl-live")
+
+    def __repr__(self) -> str:
+        return "<rlcourse widget>"
+
+    def _ipython_display_(self, **options: Any) -> None:
+        for part in _parts(self):
+            part.observe(self._save_soon, names="value")
+        super()._ipython_display_(**options)
+
+    def _look(self) -> Look:
+        settings = " · ".join(filter(None, map(_in_words, _parts(self))))
+        if not hasattr(self, "image"):
+            return Look(above=settings)
+        width, caption = self.image.layout.width or "auto", getattr(self, "caption", "")
+        return Look(bytes(self.image.value), width, settings, caption)
 
 
 class View(Pictured):
@@ -65,6 +81,7 @@ class View(Pictured):
         self._painter = Painter(self.figure)
         self.axes = add_axes(self.figure, rows, columns, **options)
         self.image = picture(round(size[0] * 96))
+        self.image.layout.min_width = readable(self.image.layout.width)
         self._caption = widgets.HTML(layout={"max_width": self.image.layout.width})
         self._paused = False
 
@@ -78,7 +95,8 @@ class View(Pictured):
             [*extras, *self.buttons.values(), *self.controls.values()],
             layout={"flex_flow": "row wrap", "grid_gap": "0 14px", "align_items": "center"},
         )
-        super().__init__([bar, self.image, self._caption])
+        scrolling = widgets.VBox([self.image])  # sideways, in a notebook too narrow to read it
+        super().__init__([bar, scrolling, self._caption])
         self.redraw()
         self.figure.set_layout_engine("none")  # from here on nothing jumps
 
@@ -148,6 +166,24 @@ def arrow(
     if tail != head:
         style = dict(arrowstyle="-|>", color=colour, lw=0, shrinkA=0, shrinkB=0, mutation_scale=18)
         ax.annotate("", head, tail, arrowprops=style)
+
+
+def _parts(widget: widgets.Widget) -> Iterator[widgets.Widget]:
+    for child in getattr(widget, "children", ()):
+        yield child
+        yield from _parts(child)
+
+
+def _in_words(part: widgets.Widget) -> str:
+    """A label's text, or a named control's setting."""
+    if isinstance(part, widgets.Label):
+        return part.value
+    if not getattr(part, "description", "") or not hasattr(part, "value"):
+        return ""
+    value = getattr(part, "label", part.value)
+    if isinstance(value, bool):
+        value = "on" if value else "off"
+    return f"{part.description}: {format(value, '.4g' if isinstance(value, float) else '')}"
 
 
 def _empty(ax: Axes) -> None:

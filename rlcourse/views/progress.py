@@ -48,12 +48,13 @@ def _in_widgets(
     import ipywidgets as widgets
     from IPython.display import display
 
-    from rlcourse.views.canvas import View
+    from rlcourse.views.canvas import Pictured, View
     from rlcourse.views.curves import draw_run
 
     bar, text = widgets.IntProgress(first, min=first, max=last), widgets.Label(label)
-    box = widgets.HBox([bar, text])
-    if run is not None:
+    if run is None:
+        box = Pictured([widgets.HBox([bar, text])])
+    else:
 
         def draw(ax: "Axes") -> None:
             draw_run(ax, run)
@@ -61,18 +62,21 @@ def _in_widgets(
 
         box = View(draw, extras=[bar, text], size=(8.5, 2.4))
         box.axes.set_position((0.09, 0.19, 0.88, 0.77))  # room for labels that are yet to come
-    handle = display(box, display_id=True)
-    started = due = time.perf_counter()
+    display(box.add_class("rl-progress"))
+    started = due = saved = time.perf_counter()
     done = first
 
     def show() -> None:
-        nonlocal due
+        nonlocal due, saved
         now = time.perf_counter()
         bar.value = done
         text.value = f"{label}: {done:,} of {last:,} {unit}, {now - started:.1f} s"
         if run is not None:
             box.redraw()
             due = now + max(0.4, 8 * (time.perf_counter() - now))  # drawing gets a small share
+        if now > saved + 5:  # for a notebook that is saved before the end
+            saved = now
+            box._save()
 
     def advance(count: int) -> None:
         nonlocal done
@@ -86,7 +90,7 @@ def _in_widgets(
         done = run.steps if run else done
         bar.bar_style = "success" if done >= last else "warning"
         show()
-        handle.update(box)  # so that the picture saved in the notebook is the final one
+        box._save(last=True)
 
 
 def _in_notebook() -> bool:

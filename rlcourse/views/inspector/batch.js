@@ -2,9 +2,9 @@
 import { ROLL_OUT, figure, from, label, line, scale, several, shape } from "./drawing.js";
 
 export function batch(svg, view, width, height) {
-  const detail = view.detail ?? view.lastDetail; // keep the last one, faint, until this one comes
+  const detail = view.shown;
   const series = Object.entries(detail?.series ?? {});
-  if (!series.length) return label(svg, width / 2, height / 2, "no samples to show", "middle", "soft");
+  if (!series.length) return label(svg, width / 2, height / 2, view.lack || "no samples to show", "middle", "soft");
   const group = from(svg, view, view.detail ? ROLL_OUT : Infinity);
   const samples = series[0][1].length;
   const [left, band] = [2, (height - 14) / series.length];

@@ -34,7 +34,7 @@ export function controls(root, run, actions) {
   const number = html(moves, "input", { type: "number", "aria-label": "Update", ...range });
   number.onchange = () => actions.go(Math.round(number.valueAsNumber));
   number.onkeydown = (event) => {
-    if (event.key === "Enter") number.onchange(); // JupyterLab cancels Enter's usual effect
+    if (event.key === "Enter") number.onchange(); // JupyterLab can cancel Enter's usual effect
   };
   html(moves, "span", { class: "soft" }, `of 0–${count(run.rows - 1)}`);
 
@@ -82,13 +82,18 @@ export function controls(root, run, actions) {
     End: () => actions.go(run.rows - 1),
     " ": toggle,
   };
+  // JupyterLab gets every key but ours and those that the focused control needs for itself.
   root.onkeydown = (event) => {
-    const typing = event.target === number || event.target === pace;
-    const ticking = event.key === " " && event.target.type === "checkbox";
-    if (!keys[event.key] || typing || ticking || event.ctrlKey || event.metaKey || event.altKey) return;
+    const { key, target } = event;
+    if (event.ctrlKey || event.metaKey || event.altKey || key === "Escape" || key === "Tab") return;
+    if (event.shiftKey && key === "Enter") return;
+    const typing = target === number || target === pace;
+    const pressing = (key === " " || key === "Enter") && target.matches("button, [type=checkbox]");
+    if (typing || pressing) return event.stopPropagation();
+    if (!Object.hasOwn(keys, key) || event.shiftKey) return;
     event.preventDefault();
     event.stopPropagation();
-    keys[event.key]();
+    keys[key]();
   };
 
   function show(view) {

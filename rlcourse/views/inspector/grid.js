@@ -7,9 +7,9 @@ function agentIn(rows) {
 }
 
 export function grid(svg, view, width, height) {
-  const detail = view.detail ?? view.lastDetail;
+  const detail = view.shown;
   const sketches = detail?.sketches;
-  if (!sketches?.length) return label(svg, width / 2, height / 2, "nothing to draw", "middle", "soft");
+  if (!sketches?.length) return label(svg, width / 2, height / 2, view.lack || "nothing to draw", "middle", "soft");
   const group = from(svg, view, view.detail ? ROLL_OUT : Infinity);
   const sample = Math.min(view.sample ?? Infinity, sketches.length - 1);
   const rows = sketches[sample];

@@ -9,6 +9,12 @@ import { batch } from "./batch.js";
 import { arrows } from "./arrows.js";
 import { layers } from "./layers.js";
 import { controls } from "./controls.js";
+import { snapshot } from "./snapshot.js";
+
+const PATIENCE = 400; // milliseconds without an answer before we say that we wait
+const QUIET = 500; // milliseconds without a change before the saved picture is taken
+const WAITING = "Waiting for the kernel, which is busy. If it was shut down, run the cells above and then this one.";
+const RESTARTED = "The kernel was restarted. For batches and fresh gradients, run the cells above and then this one.";
 
 // Title, drawing function, share of the row's width, and row.
 const PANELS = {
@@ -42,7 +48,7 @@ function layOut(root, names) {
 function render({ model, el }) {
   const run = model.get("_summary");
   const columns = columnsOf(run, model.get("_table"));
-  const local = { sample: undefined, lastDetail: undefined, drawn: undefined };
+  const local = { sample: undefined, lastDetail: undefined, drawn: undefined, late: false, restarted: false };
 
   function change(values) {
     for (const [name, value] of Object.entries(values)) model.set(name, value);
@@ -72,27 +78,59 @@ function render({ model, el }) {
     },
   };
 
-  // The attribute keeps JupyterLab's own shortcuts away from our keys.
-  const root = html(el, "div", { class: "rl-inspector mathjax_ignore", tabindex: 0, "data-lm-suppress-shortcuts": true });
+  const root = html(el, "div", { class: "rl-inspector mathjax_ignore", tabindex: 0 });
   const bar = controls(root, run, actions);
   const sentence = html(root, "div", { class: "caption", "aria-live": "polite" });
   const panels = layOut(root, run.panels);
   const footer = html(root, "div", { class: "row soft" });
-  const note = html(footer, "span", { class: "note" });
+  const note = html(footer, "span", { class: "note", role: "status" });
   html(footer, "span", { class: "keys" }, "Click here, then: ← → stage, ↑ ↓ update, space play");
   root.onclick = (event) => {
     const target = event.target.closest("g[data-update]");
     if (target) actions.go(Number(target.dataset.update));
   };
 
+  let patience = null;
+  /** Why the update's details are not here, once that is worth saying. */
+  function absence(missing) {
+    if (!missing) {
+      clearTimeout(patience);
+      [patience, local.late] = [null, false];
+      return "";
+    }
+    patience ??= setTimeout(() => actions.set("late", true), PATIENCE);
+    return run.whenClosed ?? (local.restarted ? RESTARTED : local.late ? WAITING : "");
+  }
+
+  let [quiet, saved] = [null, null];
+  function saveSoon(view) {
+    const state = String([view.update, view.stage, view.otherRule, view.fresh]);
+    if (state === saved || !model.send) return;
+    quiet = setTimeout(async () => {
+      if (!root.offsetWidth) return;
+      try {
+        const { width, bytes } = await snapshot(root, model.get("_css"), view);
+        model.send({ snapshot: view.update, width }, undefined, [bytes]);
+        saved = state;
+      } catch {
+        // No kernel, or a browser that will not do it: the notebook keeps the picture that it has.
+      }
+    }, QUIET);
+  }
+
   function paint() {
     const update = model.get("update");
     const detail = model.get("_opened")[update];
+    const missing = !detail || (model.get("fresh") && !("fresh" in detail));
+    const absent = absence(missing);
     const view = {
       ...local,
       run,
       update,
       detail,
+      // For a moment the last batch stands in, faint, so that stepping does not flicker.
+      shown: detail ?? (absent ? undefined : local.lastDetail),
+      lack: !detail && (run.whenClosed ? "not in this file" : local.restarted ? "needs the kernel" : "waiting for the kernel"),
       moved: update !== local.drawn,
       stage: STAGES.indexOf(model.get("stage")),
       otherRule: model.get("other_rule"),
@@ -108,12 +146,21 @@ function render({ model, el }) {
     const widths = panels.map(({ svg }) => svg.clientWidth); // measure first: one layout, not six
     bar.show(view);
     sentence.textContent = caption(view);
-    note.textContent = detail?.note || (detail ? "" : run.whenClosed) || run.name;
-    note.classList.toggle("warning", Boolean(detail?.note));
-    panels.forEach(({ svg, draw, height }, i) => {
-      svg.replaceChildren();
-      if (widths[i]) draw(svg, view, widths[i], height);
-    });
+    note.textContent = absent || detail?.note || run.name;
+    note.classList.toggle("warning", Boolean(absent || detail?.note));
+    clearTimeout(quiet);
+    if (root.offsetWidth) {
+      panels.forEach(({ svg, draw, height }, i) => {
+        svg.replaceChildren();
+        draw(svg, view, widths[i], height);
+      });
+      if (!missing) saveSoon(view);
+    } else {
+      // Hidden, perhaps for less than a frame, as when the theme changes. An observer that starts
+      // anew reports as soon as we show, even at the old size.
+      resizing.unobserve(root);
+      resizing.observe(root);
+    }
     Object.assign(root.dataset, { update, stage: model.get("stage"), opened: Boolean(detail) });
   }
 
@@ -127,12 +174,15 @@ function render({ model, el }) {
     });
   }
   for (const name of ["update", "stage", "other_rule", "fresh", "_opened"]) model.on(`change:${name}`, refresh);
-  const resizing = new ResizeObserver(() => requestAnimationFrame(refresh));
+  model.on("comm_live_update", () => actions.set("restarted", true));
+  const resizing = new ResizeObserver(() => root.offsetWidth && requestAnimationFrame(refresh));
   resizing.observe(root);
   refresh();
   return () => {
     bar.stop();
     resizing.disconnect();
+    clearTimeout(quiet);
+    clearTimeout(patience);
   };
 }
 

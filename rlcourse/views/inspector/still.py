@@ -1,4 +1,4 @@
-"""The inspector as a picture, for viewers that have no kernel."""
+"""The inspector as a picture, for a notebook in which no browser has drawn it."""
 
 import io
 from typing import TYPE_CHECKING

@@ -12,6 +12,7 @@ import traitlets
 from rlcourse.views.inspector import overview
 from rlcourse.views.inspector.opened import opened
 from rlcourse.views.inspector.still import still
+from rlcourse.views.saved import Look, Saved
 
 if TYPE_CHECKING:
     from rlcourse.run import Run
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 STAGES = ("read", "roll out", "differentiate", "clip", "apply")
 PANELS = ("timeline", "buffer", "grid", "curve", "batch", "arrows", "layers")
 _HERE = Path(__file__).parent
-_MODULES = ("drawing", "captions", *PANELS, "controls", "inspector")
+_MODULES = ("drawing", "captions", *PANELS, "controls", "snapshot", "inspector")
 
 
 def script(*more: str) -> str:
@@ -29,7 +30,7 @@ def script(*more: str) -> str:
     return re.sub(r'^import [^;]* from "\./\w+\.js";$', "", source, flags=re.MULTILINE)
 
 
-class Inspector(anywidget.AnyWidget):
+class Inspector(Saved, anywidget.AnyWidget):
     """`update`, `stage`, `other_rule` and `fresh` follow the browser, and can be set."""
 
     _esm = script()
@@ -52,6 +53,9 @@ class Inspector(anywidget.AnyWidget):
             _table=self._numbers.tobytes(),
             **settings,
         )
+        self._seen: tuple[int, Look] | None = None  # an update, as the browser last drew it
+        self.add_class("rl-live")
+        self.on_msg(self._keep_snapshot)
         self.observe(self._open, names=["update", "fresh"])
         self._open()
 
@@ -63,11 +67,22 @@ class Inspector(anywidget.AnyWidget):
         detail = opened(self.run, self.update, self.fresh, "grid" in self.panels)
         self._opened = {str(self.update): detail}
 
-    def _repr_mimebundle_(self, **options: Any) -> Any:
-        bundle, metadata = super()._repr_mimebundle_(**options) or ({}, {})
+    def _keep_snapshot(self, _: object, message: Any, buffers: Sequence[memoryview]) -> None:
+        if isinstance(message, dict) and message.get("snapshot") == self.update and buffers:
+            self._seen = self.update, Look(bytes(buffers[0]), f"{int(message['width'])}px")
+            self._save()
+
+    def _look(self) -> Look:
+        if self._seen and self._seen[0] == self.update:
+            return self._seen[1]
         row = dict(zip(self._summary["columns"], self._numbers[:, self.update], strict=True))
-        picture = still(self.run, row, self.update)
-        return bundle | {"image/png": picture, "text/plain": repr(self)}, metadata
+        return Look(still(self.run, row, self.update), "816px")
+
+    def _metadata(self) -> dict[str, Any]:
+        return (anywidget.AnyWidget._repr_mimebundle_(self) or ({}, {}))[1]
+
+    def _repr_mimebundle_(self, **options: Any) -> Any:
+        return super()._repr_mimebundle_(**options), self._metadata()
 
     def __repr__(self) -> str:
         return f"<Inspector of {self.run.name!r} at update {self.update}, stage {self.stage!r}>"
