@@ -180,15 +180,15 @@ class MemoryProbe(Probe):
 
 
 class LengthProbe(Probe):
-    """In room 0 left pays nothing, and the episode ends. Right is a gamble, worth -1 on average:
-    it pays 2 and the episode ends, or it pays -4 and leads to three more steps in room 1, which pay
+    """In room 0 left pays nothing, and the episode ends. Right is a gamble, worth -0.5 on average:
+    it pays 1 and the episode ends, or it pays -2 and leads to three more steps in room 1, which pay
     nothing. An agent that lets short episodes count for more will gamble.
     """
 
     length = 4
 
     def answers(self, discount: float) -> Answers:
-        return {(0,): (0, -1)}
+        return {(0,): (0, -0.5)}
 
     def _act(self, action: int) -> tuple[float, bool]:
         if self.room == 1:
@@ -196,7 +196,7 @@ class LengthProbe(Probe):
         if action == 0:
             return 0.0, True
         self.room = self._card()
-        return (-4.0, False) if self.room else (2.0, True)
+        return (-2.0, False) if self.room else (1.0, True)
 
 
 # In the order in which to read them: a probe takes for granted what the first two test.

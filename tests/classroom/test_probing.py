@@ -7,12 +7,12 @@ import pytest
 import rlcourse as rl
 from rlcourse.classroom.probing import Reading, Report, probe
 
-FORGETFUL = ["reward", "observation", "discount", "action", "truncation"]
+FORGETFUL = ["reward", "observation", "discount", "action", "truncation", "length"]
 APPLY = {
-    "Reinforce": (rl.Reinforce(), ["action"]),  # it has no values to read
+    "Reinforce": (rl.Reinforce(), ["action", "length"]),  # it has no values to read
     "A3C": (rl.A3C(), FORGETFUL),
     "DQN": (rl.DQN(), FORGETFUL),
-    "DRQN": (rl.DRQN(), [*FORGETFUL, "memory"]),
+    "DRQN": (rl.DRQN(), [*FORGETFUL[:-1], "memory", "length"]),
     "DPPO": (rl.DPPO(), FORGETFUL),
     "ACER": (rl.ACER(), FORGETFUL),
 }
