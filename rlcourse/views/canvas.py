@@ -96,6 +96,8 @@ class View(Pictured):
             layout={"flex_flow": "row wrap", "grid_gap": "0 14px", "align_items": "center"},
         )
         scrolling = widgets.VBox([self.image])  # sideways, in a notebook too narrow to read it
+        if size[0] >= 8.5:
+            scrolling.add_class("rl-wide")
         super().__init__([bar, scrolling, self._caption])
         self.redraw()
         self.figure.set_layout_engine("none")  # from here on nothing jumps
@@ -142,7 +144,8 @@ class View(Pictured):
 
 
 def picture(width: int) -> widgets.Image:
-    return widgets.Image(format="png", layout={"width": f"{width}px", "max_width": "100%"})
+    layout = {"width": f"{width}px", "max_width": "calc(100% - 4px)"}  # less its margins
+    return widgets.Image(format="png", layout=layout)
 
 
 def png(pixels: np.ndarray) -> bytes:

@@ -118,7 +118,7 @@ def readable(width: str) -> str:
     ('680px', '500px', '0')
     """
     pixels = re.fullmatch(r"(\d+)px", width)
-    return f"{min(int(pixels[1]), 816) * 5 // 6}px" if pixels else "0"
+    return f"{min(int(pixels[1]) * 5 // 6, 800)}px" if pixels else "0"
 
 
 def _one_output() -> bool:

@@ -16,6 +16,7 @@ on PATH.
 import ast
 import json
 import os
+import re
 import secrets
 import shutil
 import socket
@@ -23,7 +24,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 import nbformat
@@ -55,9 +56,8 @@ class CellError(AssertionError):
 class Notebook:
     """A notebook open in JupyterLab. `page` is Playwright's; `folder` is where the kernel runs."""
 
-    def __init__(self, page, folder):
-        self.page = page
-        self.folder = folder
+    def __init__(self, lab, page, path):
+        self._lab, self.page, self.path, self.folder = lab, page, path, path.parent
         self.console_errors = []  # uncaught exceptions and console.error, once the page is ready
 
     def run_all(self, wait=True):
@@ -97,6 +97,45 @@ class Notebook:
         """Press the stop button, and wait until the running cell has ended, in an error or not."""
         self.page.evaluate("jupyterapp.commands.execute('notebook:interrupt-kernel')")
         self.page.wait_for_function("!window.running", polling=50)
+
+    def command(self, name, **arguments):
+        """Carry out one of JupyterLab's commands."""
+        self.page.evaluate(
+            "async ([name, args]) => { await jupyterapp.commands.execute(name, args); }",
+            [name, arguments],
+        )
+
+    def save(self):
+        """Save the notebook, and return the size of its file in bytes."""
+        self.page.evaluate("panel.context.save()")
+        return self.path.stat().st_size
+
+    def reload(self):
+        """Save, and load the page again. The kernel lives on."""
+        self.save()
+        self._lab._load(self.page, self.path)
+
+    def reopen(self, trusted=True, kernel=True):
+        """Save, shut the kernel down, and open the file again, with a fresh kernel or none.
+
+        Jupyter trusts the files that it saved, and none that was changed elsewhere.
+        """
+        self.save()
+        self.page.goto("about:blank")
+        self._lab._end_sessions(self.page.request, self.folder.name)
+        notebook = nbformat.read(self.path, 4)
+        if not trusted:
+            notebook.metadata.changed_elsewhere = secrets.token_hex(4)
+            nbformat.write(notebook, self.path)
+        self._lab._load(self.page, self.path, kernel)
+
+    def dead_widgets(self):
+        """The lines on the page in which JupyterLab says that it cannot show a widget."""
+        shown = self.page.locator(".jp-OutputArea-output:not(:has(*))").evaluate_all(
+            "all => all.filter(e => e.checkVisibility({visibilityProperty: true}))"
+            ".map(e => e.textContent)"
+        )
+        return [text for text in shown if re.search("displaying widget|Loading widget", text)]
 
     def outputs(self, i):
         """The outputs of cell `i`, as dictionaries in the notebook format."""
@@ -151,7 +190,7 @@ class Notebook:
                 for (const type of ["keydown", "pointerdown", "input", "change"])
                     window.addEventListener(type, event => { start ??= event.timeStamp; }, options);
                 area.addEventListener("load", event => {
-                    if (old.has(event.target.src)) return;
+                    if (old.has(event.target.src) || event.target.closest(".rl-saved")) return;
                     listening.abort();
                     requestAnimationFrame(() => {
                         window.redraw = {ms: performance.now() - (start ?? armed)};
@@ -169,6 +208,10 @@ class Lab:
     def __init__(self, browser, home, url, token):
         self._browser, self._home, self._url, self._token = browser, home, url, token
 
+    def plain(self):
+        """A context with a second server, which has none of the course's settings."""
+        return _serving(self._browser, None)
+
     @contextmanager
     def page(self, path):
         """Open an HTML file offline. Yields the page and a list of errors, dialogs and requests."""
@@ -181,10 +224,11 @@ class Lab:
             yield page, trouble
 
     @contextmanager
-    def open(self, cells=None, path=None, theme="light", quick=False, solved=False):
+    def open(self, cells=None, path=None, theme="light", quick=False, solved=False, windowed=False):
         """Open a new notebook of code `cells`, or a copy of the one at `path`, with no cell run.
 
-        `quick` caps steps and seeds. `solved` fills in the exercises.
+        `quick` caps steps and seeds. `solved` fills in the exercises. `windowed` lets JupyterLab
+        skip the cells that are off screen, as it does for a learner.
         """
         if (cells is None) == (path is None):
             raise ValueError("Give either cells=[source, ...] or path=notebook.")
@@ -200,14 +244,18 @@ class Lab:
             self._home / "settings/@jupyterlab/apputils-extension/themes.jupyterlab-settings",
             {"theme": {"light": "JupyterLab Light", "dark": "JupyterLab Dark"}[theme]},
         )
+        _write_json(
+            self._home / "settings/@jupyterlab/notebook-extension/tracker.jupyterlab-settings",
+            {} if windowed else {"windowingMode": "none"},
+        )
         with self._browser.new_context(
             viewport={"width": 1280, "height": 720}, color_scheme=theme
         ) as context:
             context.set_default_timeout(TIMEOUT * 1000)
             page = context.new_page()
             try:
-                self._load(page, folder.name, name)
-                nb = Notebook(page, folder)
+                self._load(page, folder / name)
+                nb = Notebook(self, page, folder / name)
                 page.on("pageerror", lambda error: nb.console_errors.append(str(error)))
                 page.on("console", lambda m: m.type == "error" and nb.console_errors.append(m.text))
                 yield nb
@@ -215,8 +263,26 @@ class Lab:
                 page.close()
                 self._end_sessions(context.request, folder.name)
 
-    def _load(self, page, folder, name):
-        page.goto(f"{self._url}/lab/workspaces/{folder}/tree/{folder}/{name}?token={self._token}")
+    def _load(self, page, path, kernel=True):
+        folder, name = path.parent.name, path.name
+        workspace = f"{self._url}/lab/workspaces/{secrets.token_hex(8)}"  # one that holds nothing
+        if not kernel:
+            page.goto(f"{workspace}?token={self._token}")
+            page.wait_for_function("window.jupyterapp", polling=100)
+            page.evaluate(
+                """async path => {
+                    await jupyterapp.restored;
+                    const kernelPreference = {shouldStart: false, shouldReuse: false};
+                    const options = {path, factory: "Notebook", kernelPreference};
+                    window.panel = await jupyterapp.commands.execute("docmanager:open", options);
+                    await panel.revealed;
+                    jupyterapp.shell.collapseLeft();
+                }""",
+                f"{folder}/{name}",
+            )
+            page.locator("#jupyterlab-splash").wait_for(state="detached")
+            return
+        page.goto(f"{workspace}/tree/{folder}/{name}?token={self._token}")
         page.wait_for_function(
             """() => {
                 window.panel = window.jupyterapp?.shell.currentWidget;
@@ -241,6 +307,17 @@ class Lab:
                 request.delete(f"{sessions}/{session['id']}", headers=headers)
 
 
+def says(locator, pseudo, words):
+    """Wait until a style sheet shows `words` in an element's "::before" or "::after"."""
+    locator.page.wait_for_function(
+        """([element, pseudo, words]) => {
+            const style = getComputedStyle(element, pseudo);
+            return style.content.includes(words) && style.visibility === "visible";
+        }""",
+        arg=[locator.element_handle(), pseudo, words],
+    )
+
+
 def find_chromium():
     """The browser's path, or None."""
     chosen = os.environ.get("RLCOURSE_CHROMIUM")
@@ -253,18 +330,24 @@ def start_lab():
     chromium = find_chromium()
     if chromium is None:
         raise FileNotFoundError("Put Chromium on PATH, or set RLCOURSE_CHROMIUM to its path.")
+    expect.set_options(timeout=TIMEOUT * 1000 / 4)
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=CHROMIUM_FLAGS)
+        with closing(browser), _serving(browser, COURSE_SETTINGS) as lab:
+            yield lab
+
+
+@contextmanager
+def _serving(browser, settings):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
     token = secrets.token_hex(16)
-    expect.set_options(timeout=TIMEOUT * 1000 / 4)
     with ExitStack() as stack:
         home = Path(stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))
-        server = _start_server(home, port, token, stack.enter_context(open(home / "log", "w")))
+        log = stack.enter_context(open(home / "log", "w"))
+        server = _start_server(home, port, token, log, settings)
         stack.callback(_stop_server, server)
-        playwright = stack.enter_context(sync_playwright())
-        browser = playwright.chromium.launch(executable_path=chromium, args=CHROMIUM_FLAGS)
-        stack.callback(browser.close)
         deadline = time.monotonic() + TIMEOUT
         while not _listening(port):
             if server.poll() is not None or time.monotonic() > deadline:
@@ -273,20 +356,16 @@ def start_lab():
         yield Lab(browser, home, f"http://127.0.0.1:{port}", token)
 
 
-def _start_server(home, port, token, log):
-    """The course's own settings, with all of Jupyter's state kept under `home`."""
+def _start_server(home, port, token, log, settings):
+    """With the folder of `settings` or none, and all of Jupyter's state kept under `home`."""
     (home / "root").mkdir()
-    _write_json(
-        home / "settings/@jupyterlab/notebook-extension/tracker.jupyterlab-settings",
-        {"windowingMode": "none"},  # keeps every cell in the page, on screen or not
-    )
     argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
     for name, env in {"full": {}, "quick": QUICK}.items():
         spec = {"argv": argv, "env": env, "display_name": "Python 3", "language": "python"}
         _write_json(home / "data/kernels" / name / "kernel.json", spec)
     environment = kernel_environment(quick=False) | {
         "JUPYTER_TOKEN": token,
-        "JUPYTER_CONFIG_PATH": str(COURSE_SETTINGS),
+        "JUPYTER_CONFIG_PATH": str(settings or home / "config"),
         "JUPYTER_CONFIG_DIR": str(home / "config"),
         "JUPYTER_DATA_DIR": str(home / "data"),
         "JUPYTER_RUNTIME_DIR": str(home / "runtime"),
@@ -302,6 +381,17 @@ def _start_server(home, port, token, log):
         f"--ServerApp.root_dir={home / 'root'}",
         "--LanguageServerManager.autodetect=False",
     ]
+    if settings is None:  # only what keeps a test on this machine
+        options += [
+            "--ip=127.0.0.1",
+            "--allow-root",
+            "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
+            "--LabApp.extension_manager=readonly",
+        ]
+        _write_json(
+            home / "settings/@jupyterlab/apputils-extension/notification.jupyterlab-settings",
+            {"fetchNews": "false", "checkForUpdates": False},
+        )
     command = [sys.executable, "-m", "jupyterlab", *options]
     return subprocess.Popen(
         command, env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log

@@ -24,4 +24,5 @@ def test_the_exported_inspector_works_offline_without_python(lab, tmp_path, name
         root.get_by_label("Scrub").fill("65")
         assert numbers(root.locator("[data-arrow=value]")) == [shown(run.updates.value_norm[65])]
         expect(root.locator(".note")).to_contain_text("not in this file")
+        expect(root.locator("[data-panel=batch] svg")).to_have_text("not in this file")
         assert trouble == []

@@ -5,6 +5,8 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from tests.browser.lab import says
+
 CELLS = [
     "import rlcourse as rl, numpy as np\n"
     "run = rl.train(rl.A3C(), 'CartPole-v1', 4000, runner=rl.Simulated(jitter=0.5),\n"
@@ -13,6 +15,7 @@ CELLS = [
     "buffered = rl.train(rl.Reinforce(), 'rlcourse/GridWorld-v0', 600, progress=False)\n"
     "rl.inspector(buffered, update=7, panels=['buffer', 'grid', 'batch'])",
     "episode = run.watch(); episode",
+    "import os, time\nwhile not os.path.exists('go'):\n    time.sleep(0.05)",
     "rl.compare({'long': lambda s: rl.train(rl.A3C(), 'CartPole-v1', 10**9 if s else 99, seed=s)})",
 ]
 
@@ -145,7 +148,7 @@ def test_the_buffer_fills_and_the_rollout_shows_on_the_grid(nb):
 def test_a_runs_name_stays_text_and_training_is_quiet(nb, inspector):
     expect(inspector.locator(".note")).to_have_text("<img src=x onerror=alert(1)>")
     expect(nb.output(0)).to_contain_text("<img src=x onerror=alert(1)>: 4,000 of 4,000 steps")
-    assert [output["output_type"] for output in nb.outputs(0)] == ["display_data"]
+    assert [output["output_type"] for output in nb.outputs(0)] == ["display_data"] * 2
 
 
 def test_an_episode_plays(nb):
@@ -154,11 +157,104 @@ def test_an_episode_plays(nb):
     expect(nb.output(3)).to_contain_text(f"Return so far: {total:g}; the episode ends")
 
 
-def test_the_stop_button_ends_a_comparison_and_keeps_the_run_so_far(nb):
+def test_the_panels_outlast_a_change_of_theme(nb, inspector):
+    blank = inspector.locator("section > svg:empty")
+    for theme, paper in (("Dark", "rgb(17, 17, 17)"), ("Light", "rgb(255, 255, 255)")):
+        nb.command("apputils:change-theme", theme=f"JupyterLab {theme}")
+        expect(inspector).to_have_css("background-color", paper)
+        nb.page.locator("#jupyterlab-splash").wait_for(state="detached")
+        expect(blank).to_have_count(0)
+    # JupyterLab hides the page for less than a frame. Whether a redraw falls there is luck.
+    inspector.evaluate(
+        """async root => {
+            root.style.display = "none";
+            root.querySelector("[title='Next stage']").click();
+            await null;
+            root.style.display = "";
+        }"""
+    )
+    expect(inspector.locator(".segment.done")).to_have_count(1)
+    expect(blank).to_have_count(0)
+
+
+def test_jupyterlabs_keys_work_from_inside_the_inspector(nb, inspector):
+    keyboard, page = nb.page.keyboard, nb.page
+    for name in (".caption", "button[title=clip]", "select", "[type=number]", "[type=range]"):
+        page.evaluate("panel.content.activeCellIndex = 1; panel.model.dirty = true")
+        inspector.locator(name).click() if name == ".caption" else inspector.locator(name).focus()
+        keyboard.press("Control+s")
+        page.wait_for_function("!panel.model.dirty")
+    inspector.locator(".caption").click()
+    keyboard.press("ArrowDown")
+    at(inspector, 21)
+    assert page.evaluate("panel.content.activeCellIndex") == 1  # our keys are ours alone
+    inspector.get_by_label("Update", exact=True).focus()
+    keyboard.press("Escape")
+    expect(inspector.locator(":focus")).to_have_count(0)
+
+    inspector.locator(".caption").click()
+    before = nb.evaluate("view.model_id")
+    keyboard.press("Shift+Enter")
+    nb.wait_for(f"view.model_id != {before!r}")
+    assert page.evaluate("panel.content.activeCellIndex") == 2
+
+
+def test_space_presses_the_control_that_has_the_focus(nb, inspector):
+    inspector.get_by_role("button", name="Next update").press("Space")
+    at(inspector, 21, "read")
+    inspector.get_by_role("button", name="clip", exact=True).press("Enter")
+    at(inspector, 21, "clip")
+    expect(inspector.locator(".play")).to_have_text("Play")
+    tick = inspector.get_by_label("Other clip rule")
+    tick.uncheck()
+    tick.press("Space")
+    expect(tick).to_be_checked()
+    inspector.locator(".caption").click()
+    for label in ("Pause", "Play"):
+        nb.page.keyboard.press("Space")
+        expect(inspector.locator(".play")).to_have_text(label)
+
+
+def test_widgets_say_that_they_wait_for_a_busy_kernel(nb, inspector):
+    note, episode = inspector.locator(".note"), nb.output(3).locator(".rl-live")
+    inspector.get_by_label("Fresh gradient").uncheck()
+    nb.wait_for("not view.fresh")
     nb.run(4, wait=False)
-    expect(nb.output(4)).to_contain_text("1 of 5 runs")
+    try:
+        inspector.get_by_label("Fresh gradient").check()
+        expect(note).to_contain_text("Waiting for the kernel")
+        press(inspector, "Next update")
+        expect(inspector.locator("[data-panel=batch] svg")).to_have_text("waiting for the kernel")
+        episode.get_by_role("slider").press("Home")
+        says(episode, "::after", "Waiting for the kernel")
+    finally:
+        (nb.folder / "go").touch()
+        nb.wait()
+    at(inspector, 21)
+    expect(inspector.locator("[data-series=returns]")).to_be_visible()
+    expect(note).not_to_contain_text("Waiting")
+    says(episode, "::after", "none")
+
+
+def test_a_narrow_notebook_cuts_no_button_and_shrinks_no_label(nb, inspector):
+    nb.page.set_viewport_size({"width": 800, "height": 720})
+    nb.page.evaluate("jupyterapp.shell.activateById('filebrowser')")
+    try:
+        nb.page.wait_for_function("e => e.offsetWidth < 450", arg=inspector.element_handle())
+        parts = ".rl-inspector, .rl-inspector button, .rl-live, .rl-live .widget-label"
+        cut = "all => all.filter(e => e.scrollWidth > e.clientWidth + 1).map(e => e.textContent)"
+        assert nb.page.locator(parts).evaluate_all(cut) == []
+        assert nb.output(0).locator(".rl-live img").bounding_box()["width"] / 816 * 12 >= 10
+    finally:
+        nb.page.evaluate("jupyterapp.shell.collapseLeft()")
+        nb.page.set_viewport_size({"width": 1280, "height": 720})
+
+
+def test_the_stop_button_ends_a_comparison_and_keeps_the_run_so_far(nb):
+    nb.run(5, wait=False)
+    expect(nb.output(5)).to_contain_text("1 of 5 runs")
     nb.page.wait_for_timeout(1000)
     nb.interrupt()
-    expect(nb.output(4)).to_contain_text("rl.last_run() returns the run so far")
+    expect(nb.output(5)).to_contain_text("rl.last_run() returns the run so far")
     assert nb.evaluate("rl.last_run().seed == 1 and rl.last_comparison().seeds == 1")
     assert nb.evaluate("(rl.last_run().update(-1).weights_after == rl.last_run().weights).all()")

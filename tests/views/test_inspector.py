@@ -36,7 +36,7 @@ def test_the_overlay_is_what_the_other_rule_gives(rules):
 
 def test_a_rule_that_leaves_the_plane_is_shown_to():
     by_value = train(clip=lambda g: np.clip(g["policy"] + g["value"], -0.001, 0.001))
-    assert overview.columns(by_value)["outside2"].min() > 0.3
+    assert np.median(overview.columns(by_value)["outside2"]) > 0.5
     assert not overview.columns(train())["outside2"].any()
 
 

@@ -85,6 +85,7 @@ export function controls(root, run, actions) {
   // JupyterLab gets every key but ours and those that the focused control needs for itself.
   root.onkeydown = (event) => {
     const { key, target } = event;
+    if (key === "Escape") root.closest(".jp-Cell")?.focus(); // hands the arrows back to the notebook
     if (event.ctrlKey || event.metaKey || event.altKey || key === "Escape" || key === "Tab") return;
     if (event.shiftKey && key === "Enter") return;
     const typing = target === number || target === pace;

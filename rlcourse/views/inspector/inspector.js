@@ -84,7 +84,7 @@ function render({ model, el }) {
   const panels = layOut(root, run.panels);
   const footer = html(root, "div", { class: "row soft" });
   const note = html(footer, "span", { class: "note", role: "status" });
-  html(footer, "span", { class: "keys" }, "Click here, then: ← → stage, ↑ ↓ update, space play");
+  html(footer, "span", { class: "keys" }, "Click here, then: ← → stage, ↑ ↓ update, space play, Esc leave");
   root.onclick = (event) => {
     const target = event.target.closest("g[data-update]");
     if (target) actions.go(Number(target.dataset.update));

@@ -1,0 +1,34 @@
+"""Every lesson, run in JupyterLab, saved and opened again.
+
+If RLCOURSE_SCREENS names a folder, the live and the reopened screens and the sizes are kept there.
+With RLCOURSE_QUICK=1, steps and seeds are capped.
+"""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from rlcourse.classroom.lessons import notebooks
+from tests.browser.look import reopening_problems, save_screens
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.mark.parametrize("path", notebooks(), ids=lambda path: path.stem)
+def test_a_saved_lesson_is_small_and_shows_its_pictures(lab, path):
+    screens, quick = os.environ.get("RLCOURSE_SCREENS"), bool(os.environ.get("RLCOURSE_QUICK"))
+
+    def keep(name):
+        nb.page.wait_for_timeout(2000)  # widgets draw after their cell has ended; hints come late
+        if screens:
+            list(save_screens(nb, Path(screens), f"{path.stem}-{name}"))
+
+    with lab.open(path=path, quick=quick, solved=True) as nb:
+        nb.run_all()
+        keep("live")
+        size, problems = reopening_problems(nb)
+        keep("reopened")
+        if screens:
+            (Path(screens) / f"{path.stem}-size.txt").write_text(f"{size:,} bytes\n")
+        assert problems + nb.dead_widgets() == []

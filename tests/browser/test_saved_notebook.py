@@ -1,0 +1,131 @@
+"""A notebook with every kind of widget: live, reloaded, restarted, and opened again."""
+
+import base64
+
+import pytest
+from playwright.sync_api import expect
+
+from rlcourse.views.saved import HINT
+from tests.browser.lab import says
+from tests.browser.test_inspector import at, press
+
+CELLS = [
+    "import rlcourse as rl, ipywidgets\nipywidgets.IntSlider(description='Move me')",
+    "from rlcourse.views.maze_editor import MazeEditor\neditor = MazeEditor(); editor",
+    "run = rl.train(rl.A3C(), 'CartPole-v1', 300, name='<b>mine</b>')",
+    "view = rl.inspector(run, 3); view",
+    "run.watch()",
+    "done = rl.compare({'a': lambda s: rl.train(rl.A3C(), 'CartPole-v1', 40, seed=s)})",
+]
+BARE, EDITOR, CURVE, INSPECTOR, EPISODE, BAR = range(6)
+
+
+def picture(nb, cell):
+    """The bytes of the one picture that a cell shows."""
+    image = nb.output(cell).locator("img:visible")
+    expect(image).to_have_count(1)
+    read = "async image => [...new Uint8Array(await (await fetch(image.src)).arrayBuffer())]"
+    return bytes(image.evaluate(read))
+
+
+def saved_picture(nb, cell):
+    return base64.b64decode(nb.outputs(cell)[-1]["data"]["image/png"])
+
+
+def wait_until_saved(nb, cell, words):
+    nb.page.wait_for_function(
+        "([i, words]) => JSON.stringify(panel.model.cells.get(i).toJSON().outputs).includes(words)",
+        arg=[cell, words],
+        polling=100,
+    )
+
+
+def type_a_maze(nb, text, worth):
+    nb.output(EDITOR).locator("textarea").fill(text)
+    expect(nb.output(EDITOR).locator(".rl-live")).to_contain_text(f"worth {worth}")
+
+
+def is_live(nb, widgets):
+    expect(nb.page.locator(".rl-live")).to_have_count(widgets)
+    expect(nb.page.locator(".rl-saved")).to_have_count(widgets)
+    expect(nb.page.locator(".rl-saved:visible")).to_have_count(0)
+    expect(nb.output(BARE).get_by_role("slider")).to_be_visible()
+
+
+def shows_saved(nb, pictures):
+    for cell, expected in pictures.items():
+        assert picture(nb, cell) == expected
+        expect(nb.output(cell).get_by_text(HINT)).to_be_visible()
+    assert nb.dead_widgets() == []
+
+
+@pytest.fixture(scope="module")
+def nb(lab):
+    with lab.open(cells=CELLS, quick=True, windowed=True) as notebook:
+        notebook.run_all()
+        yield notebook
+
+
+@pytest.fixture(scope="module")
+def seen(nb):
+    """Use the widgets. Gives each cell's last picture."""
+    is_live(nb, 5)
+    type_a_maze(nb, "S . . G", "0.810")
+    nb.output(EPISODE).get_by_role("slider").press("End")
+    wait_until_saved(nb, EDITOR, "worth 0.810")
+    wait_until_saved(nb, EPISODE, "the episode ends")
+    root = nb.output(INSPECTOR).locator(".rl-inspector")
+    nb.wait_for("view._seen is not None")
+    first = saved_picture(nb, INSPECTOR)
+    press(root, "Next update")
+    wait_until_saved(nb, INSPECTOR, "at update 4")
+    assert saved_picture(nb, INSPECTOR) != first
+    pictures = {cell: picture(nb, cell) for cell in (EDITOR, CURVE, EPISODE)}
+    assert nb.console_errors == []
+    return pictures | {INSPECTOR: saved_picture(nb, INSPECTOR)}
+
+
+def test_a_reload_keeps_the_widgets_live(nb, seen):
+    nb.reload()
+    is_live(nb, 5)
+    type_a_maze(nb, "S . G", "0.900")
+    root = nb.output(INSPECTOR).locator(".rl-inspector")
+    press(root, "Next update")
+    at(root, 5)
+
+
+def test_after_a_restart_the_widgets_stay_and_say_what_to_do(nb, seen):
+    is_live(nb, 5)
+    nb.page.evaluate("panel.sessionContext.restartKernel()")
+    for cell in (EDITOR, CURVE, EPISODE):
+        says(nb.output(cell).locator(".rl-live"), "::before", "run the cells above")
+    root = nb.output(INSPECTOR).locator(".rl-inspector")
+    press(root, "Next update")
+    expect(root.locator(".note")).to_contain_text("The kernel was restarted")
+    expect(root.locator("[data-series]")).to_have_count(0)
+
+
+@pytest.mark.parametrize("trusted, kernel", [(True, True), (True, False), (False, True)])
+def test_a_reopened_notebook_shows_what_was_last_seen(nb, seen, trusted, kernel):
+    nb.reopen(trusted, kernel)
+    assert nb.page.evaluate(f"panel.model.cells.get({CURVE}).trusted") == trusted
+    shows_saved(nb, seen)
+    expect(nb.output(CURVE).get_by_text("<b>mine</b>: 300 of 300 steps")).to_be_visible()
+    expect(nb.output(BAR).get_by_text("2 of 2 runs")).to_be_visible()
+    if trusted:
+        says(nb.output(BARE).locator(".jp-OutputArea-output"), "::before", "To make it live")
+
+
+def test_a_plain_jupyterlab_reopens_it_too_and_running_makes_it_live(lab):
+    with lab.plain() as plain, plain.open(cells=CELLS[:2], windowed=True) as nb:
+        nb.run_all()
+        type_a_maze(nb, "S . . G", "0.810")
+        wait_until_saved(nb, EDITOR, "worth 0.810")
+        last = picture(nb, EDITOR)
+        nb.reopen()
+        shows_saved(nb, {EDITOR: last})
+        styles = nb.page.locator(".jp-OutputArea-output > style")
+        styles.evaluate_all("all => all.forEach(style => style.remove())")
+        assert len(nb.dead_widgets()) == 2  # so it is the style sheet that hides them
+        nb.run_all()
+        is_live(nb, 1)
