@@ -2,206 +2,192 @@
 
 import contextlib
 import copy
-import dis
 import functools
 import inspect
-import operator
-import os
-import traceback
-import warnings
-from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rlcourse.classroom.feedback import Result
+from rlcourse.classroom.attempts import Outcome, attempt, is_blank, run
+from rlcourse.classroom.cases import Case, in_common, shapes, traits
+from rlcourse.classroom.comparing import agree, is_finite, like
+from rlcourse.classroom.differences import Miss, describe
+from rlcourse.classroom.feedback import Result, shown
 
 if TYPE_CHECKING:
     from rlcourse.classroom.exercise import Exercise
 
-_DOES_NOTHING = {"POP_TOP", "LOAD_CONST", "RETURN_VALUE", "RETURN_CONST"}
-
-
-class Outcome(NamedTuple):
-    """What one call of a learner's function gave."""
-
-    value: Any = None
-    error: str = ""
-    advice: str = ""  # where the error was
-    blank: bool = False  # the function has not been written
-
 
 class Key:
-    """Random inputs for an exercise, with the solution's results."""
+    """An exercise's fixed inputs, then random ones, with the solution's results."""
 
     def __init__(self, exercise: "Exercise", rng: np.random.Generator) -> None:
         self.exercise = exercise
-        self.cases = [exercise.inputs(rng) for _ in range(exercise.trials)]
-        self.expected = [_run(exercise.answer, case, exercise.observe) for case in self.cases]
+        self.fixed = len(exercise.fixed_cases)
+        drawn = [tuple(exercise.inputs(rng)) for _ in range(exercise.trials)]
+        self.cases = [*exercise.fixed_cases, *drawn]
+        self.expected = [run(exercise.answer, case, exercise.observe).value for case in self.cases]
+        self.named = [_by_name(exercise, case) for case in self.cases]
+
+    def accepts(self, i: int, outcome: Outcome) -> bool:
+        """Whether this is a right outcome for case `i`."""
+        return self._has_right_value(i, outcome) and not self._spoiled(i, outcome)
 
     def judge(self, outcomes: list[Outcome]) -> Result:
-        exercise, name = self.exercise, self.exercise.name
-        for arguments, expected, outcome in zip(self.cases, self.expected, outcomes, strict=True):
-            if outcome.blank:
-                return Result(name, "not attempted")
-            if not outcome.error and agree(outcome.value, expected, exercise.tolerance):
-                continue
-            advice = outcome.advice or self._known_mistake(outcomes)
-            advice = advice or _difference(outcome.value, expected)
-            names = inspect.signature(exercise.answer).parameters
-            given = "\n".join(f"{n} = {_shown(a)}" for n, a in zip(names, arguments, strict=False))
-            actual = outcome.error or _shown(outcome.value)
-            return Result(name, "wrong", advice, given, _shown(expected), actual)
+        name, count = self.exercise.name, len(self.cases)
+        pairs = zip(range(count), outcomes, strict=True)
+        failed = [i for i, outcome in pairs if not self.accepts(i, outcome)]
+        if not failed:
+            tried = f"{self.fixed} edge cases and {count - self.fixed} random inputs"
+            return Result(name, "passed", f"It agrees with the solution on {tried}.")
+        if outcomes[failed[0]].blank:
+            return Result(name, "not attempted")
+
+        # The shortest fixed input first, so that the same answer always gets the same feedback.
+        failed.sort(key=lambda i: (i >= self.fixed, len(_listed(self.named[i]))))
+        wrong = [i for i in failed if not self._has_right_value(i, outcomes[i])]
+        if not wrong:
+            return self._for_changing(failed[0], outcomes[failed[0]])
+        i, advice = self._known_mistake(wrong, outcomes) or self._difference(wrong, outcomes)
+        actual = outcomes[i].error or shown(outcomes[i].value)
         return Result(
-            name, "passed", f"It agrees with the solution on {len(outcomes)} random inputs."
+            name, "wrong", advice, _listed(self.named[i]), shown(self.expected[i]), actual
         )
 
-    def _known_mistake(self, outcomes: list[Outcome]) -> str:
-        """The usual mistake that gives the same results on every input, if there is one."""
+    def _has_right_value(self, i: int, outcome: Outcome) -> bool:
+        if outcome.error:
+            return False
+        if agree(outcome.value, self.expected[i], self.exercise.tolerance):
+            return True
+        if self.exercise.also_right:
+            with contextlib.suppress(Exception):  # a wrong result can be anything at all
+                return bool(self.exercise.also_right(outcome.value, *self.cases[i]))
+        return False
+
+    def _spoiled(self, i: int, outcome: Outcome) -> Case:
+        """What is now in the arguments that had to stay as they were, and did not."""
+        after = {name: outcome.changed.get(k) for k, name in enumerate(self.named[i])}
+        return {n: after[n] for n in self.exercise.unchanged if after.get(n) is not None}
+
+    def _for_changing(self, i: int, outcome: Outcome) -> Result:
+        name, after = next(iter(self._spoiled(i, outcome).items()))
+        advice = (
+            f"The result is right, but the function changes its argument `{name}`, which the "
+            "caller still needs. Work on a copy: `-=`, `*=`, `x[...] =` and methods such as "
+            "`sort` write into the original."
+        )
+        before, after = (f"{name} afterwards = {shown(x)}" for x in (self.named[i][name], after))
+        return Result(self.exercise.name, "wrong", advice, _listed(self.named[i]), before, after)
+
+    def _known_mistake(self, wrong: list[int], outcomes: list[Outcome]) -> tuple[int, str] | None:
+        """A usual mistake that does the same wherever it gives numbers, and a case to show it."""
         exercise = self.exercise
         for advice, mistaken in exercise.mistakes.items():
-            with contextlib.suppress(Exception):
-                known = (_run(mistaken, case, exercise.observe) for case in self.cases)
-                pairs = zip(outcomes, known, strict=True)
-                if all(not a.error and agree(a.value, b, exercise.tolerance) for a, b in pairs):
-                    return advice
-        return ""
+            same = set()
+            for i, outcome in enumerate(outcomes):
+                (known,) = attempt(mistaken, [self.cases[i]], exercise.observe)
+                if _alike(outcome, known, exercise.tolerance):
+                    same.add(i)
+                elif not known.error and is_finite(known.value):
+                    break
+            else:
+                showing = [i for i in wrong if i in same]
+                if showing and any(not outcomes[i].error for i in same):
+                    return showing[0], advice
+        return None
+
+    def _difference(self, wrong: list[int], outcomes: list[Outcome]) -> tuple[int, str]:
+        """A case to show, how its result differs, and what the failing inputs have in common."""
+        misses = {
+            i: Miss(self.named[i], outcomes[i].value, self.expected[i], outcomes[i].warning)
+            for i in wrong
+            if not outcomes[i].error
+        }
+        # A wrong number says more than a NaN or an error, which may be a second, rarer fault.
+        usual = [i for i in misses if is_finite(misses[i].actual)]
+        i = usual[0] if 2 * len(usual) > len(wrong) else wrong[0]
+        advice = outcomes[i].advice or describe(
+            [misses.pop(i), *misses.values()], self.exercise.tolerance
+        )
+        right = [case for k, case in enumerate(self.named) if k not in wrong]
+        return i, f"{advice} {in_common([self.named[k] for k in wrong], right)}".strip()
 
 
 def check(exercise: "Exercise", function: Any, rng: np.random.Generator) -> Result:
-    if function is None or function is ... or _is_blank(function):
+    if function is None or function is ... or is_blank(function):
         return Result(exercise.name, "not attempted")
     if not callable(function):
         advice = f"Pass the function itself, without calling it: check({exercise.name})."
-        return Result(exercise.name, "wrong", advice, actual=_shown(function))
+        return Result(exercise.name, "wrong", advice, actual=shown(function))
     key = Key(exercise, rng)
     return key.judge(attempt(function, key.cases, exercise.observe))
 
 
-def attempt(function: Any, cases: list[tuple[Any, ...]], observe: Any) -> list[Outcome]:
-    """Call a learner's function on every case."""
-    outcomes = []
-    for arguments in cases:
-        try:
-            outcomes.append(Outcome(_run(function, arguments, observe)))
-        except (Exception, SystemExit) as error:
-            blank = type(error) is NotImplementedError
-            text = f"{type(error).__name__}: {error}"[:1500]
-            outcomes.append(Outcome(None, text, _where(error), blank))
-    return outcomes
+def fixed_cases(exercise: "Exercise") -> list[tuple[Any, ...]]:
+    """The author's edge cases, and those that a long, fixed series of `inputs` adds to them: one
+    that shows each usual mistake, and one for each new trait or shape."""
+    rng, observe = np.random.default_rng(0), exercise.observe
+    cases = [tuple(case) for case in exercise.edge_cases]
+    series = [tuple(exercise.inputs(rng)) for _ in range(10 * exercise.trials)]
+
+    def solved(case: tuple[Any, ...]) -> Outcome | None:
+        (outcome,) = attempt(exercise.answer, [case], observe)
+        return None if outcome.error or not is_finite(outcome.value) else outcome
+
+    for mistaken in exercise.mistakes.values():
+        for k, case in enumerate([*cases, *series]):
+            right, (known,) = solved(case), attempt(mistaken, [case], observe)
+            if right and not _alike(known, right, exercise.tolerance):
+                cases += [case] if k >= len(cases) else []
+                break
+
+    def marks(case: tuple[Any, ...]) -> set[str]:
+        named = _by_name(exercise, case)
+        return {*traits(named), *(() if exercise.edge_cases else shapes(named))}
+
+    seen, most = set[str]().union(*map(marks, cases)), len(cases) + exercise.trials
+    for case in series:
+        if len(cases) < most and (new := marks(case) - seen) and solved(case):
+            cases.append(case)
+            seen |= new
+    return cases
 
 
 def fitted(exercise: "Exercise", function: Callable[..., Any]) -> Callable[..., Any]:
-    """A right answer may return lists for arrays, or change its arguments. A lesson's later cells
-    count on neither, so such an answer is wrapped."""
+    """A right answer may return other containers than the solution, or change an argument. A
+    lesson's later cells count on neither, so such an answer is wrapped."""
     if exercise.observe:
         return function
+    examples: list[Any] = []
+    cases = Key(exercise, np.random.default_rng()).cases
+    attempt(exercise.answer, cases, lambda f, *arguments: examples.append(f(*arguments)))
+    example = next((each for each in reversed(examples) if each is not None), None)
 
     def strays(f: Callable[..., Any], *arguments: Any) -> bool:
-        containers = [each for each in arguments if isinstance(each, np.ndarray | list | dict)]
-        before, result = copy.deepcopy(containers), f(*arguments)
-        return not agree(containers, before, 0) or _like(result, example) is not result
+        result = f(*arguments)
+        return like(result, example) is not result
 
-    key = Key(exercise, np.random.default_rng())
-    example = next((each for each in key.expected if each is not None), None)
-    if not any(outcome.value for outcome in attempt(function, key.cases, strays)):
+    if not any(each.value or each.changed for each in attempt(function, cases, strays)):
         return function
 
     @functools.wraps(function)
     def wrapped(*given: Any, **named: Any) -> Any:
-        return _like(function(*copy.deepcopy(given), **copy.deepcopy(named)), example)
+        return like(function(*copy.deepcopy(given), **copy.deepcopy(named)), example)
 
     return wrapped
 
 
-def _like(value: Any, example: Any) -> Any:
-    """`value` with arrays wherever `example` has them; the same object if it has them already."""
-    if isinstance(example, tuple):
-        parts = tuple(map(_like, value, example))
-        return value if all(map(operator.is_, parts, value)) else parts
-    return np.asarray(value) if isinstance(example, np.ndarray) and value is not None else value
+def _alike(one: Outcome, other: Outcome, tolerance: float) -> bool:
+    """The same result, or the same type of error."""
+    if one.error or other.error:
+        return one.error.partition(":")[0] == other.error.partition(":")[0]
+    return agree(one.value, other.value, tolerance)
 
 
-def agree(actual: Any, expected: Any, tolerance: float) -> bool:
-    """Equal up to rounding. Lists, tuples, arrays and tensors are all alike, but shapes count."""
-    if expected is None or isinstance(expected, str):
-        return type(actual) is type(expected) and actual == expected
-    if isinstance(expected, Mapping):
-        if not isinstance(actual, Mapping) or set(actual) != set(expected):
-            return False
-        return all(agree(actual[key], expected[key], tolerance) for key in expected)
-    try:
-        if isinstance(expected, list | tuple):
-            if isinstance(actual, Mapping | str) or len(actual) != len(expected):
-                return False
-            return all(agree(a, e, tolerance) for a, e in zip(actual, expected, strict=True))
-        if np.asarray(actual).dtype.kind not in "biuf":
-            return False
-        ours, theirs = np.asarray(expected, float), np.asarray(actual, float)
-    except (TypeError, ValueError):
-        return False
-    return ours.shape == theirs.shape and bool(np.allclose(theirs, ours, tolerance, tolerance / 10))
+def _by_name(exercise: "Exercise", arguments: tuple[Any, ...]) -> Case:
+    return dict(zip(inspect.signature(exercise.answer).parameters, arguments, strict=False))
 
 
-def _run(function: Callable[..., Any], arguments: tuple[Any, ...], observe: Any) -> Any:
-    """Call it on its own copy of the arguments, without a learner's prints thirty times over."""
-    arguments = copy.deepcopy(arguments)
-    with (
-        open(os.devnull, "w", encoding="utf-8") as sink,
-        contextlib.redirect_stdout(sink),
-        warnings.catch_warnings(action="ignore"),
-    ):
-        return observe(function, *arguments) if observe else function(*arguments)
-
-
-def _is_blank(function: Any) -> bool:
-    """Whether the body is only a docstring, `...` or `pass`. Forgetting `return` is an attempt."""
-    if not inspect.isfunction(function):
-        return False
-    steps = [
-        step for step in dis.get_instructions(function) if step.opname not in ("RESUME", "NOP")
-    ]
-    return all(step.opname in _DOES_NOTHING and step.argval in (None, ...) for step in steps)
-
-
-def _difference(actual: Any, expected: Any) -> str:
-    if actual is None:
-        return "The function returned None. Is `return` missing?"
-    with contextlib.suppress(TypeError, ValueError):
-        if np.shape(actual) != np.shape(expected):
-            return f"The result has shape {np.shape(actual)}; it should be {np.shape(expected)}."
-        if not np.isfinite(np.asarray(actual, float)).all():
-            return (
-                "The result holds NaN or infinity. Look for a division by zero, an `exp` that "
-                "overflows, or infinity over infinity."
-            )
-    return "The result differs. Work this input through by hand, or ask for a hint."
-
-
-def _where(error: BaseException) -> str:
-    """Point at the learner's own line: the first one outside this package."""
-    frames = traceback.extract_tb(error.__traceback__)
-    package = __file__.removesuffix("checking.py")
-    theirs = [frame for frame in frames if not frame.filename.startswith(package)]
-    if not theirs:
-        return "The check could not call it or use its result. Keep the arguments as given."
-    return f"It raised an error at line {theirs[0].lineno}: `{(theirs[0].line or '?')[:200]}`"
-
-
-def _shown(value: Any) -> str:
-    """A value as a learner would type it, rounded and of bounded length."""
-    if hasattr(value, "numpy"):
-        value = value.numpy()
-    if isinstance(value, np.ndarray):
-        return np.array2string(
-            value, precision=4, separator=", ", threshold=60, suppress_small=True
-        )
-    if isinstance(value, float | np.floating):
-        return f"{value:.6g}"
-    if isinstance(value, Mapping):
-        text = "{" + ", ".join(f"{key!r}: {_shown(each)}" for key, each in value.items()) + "}"
-    elif isinstance(value, list | tuple):
-        text = "[" + ", ".join(map(_shown, value[:60])) + "]"
-    else:
-        text = str(value) if isinstance(value, np.generic) else repr(value)
-    return text if len(text) <= 1500 else text[:1500] + " ..."
+def _listed(case: Case) -> str:
+    return "\n".join(f"{name} = {shown(value)}" for name, value in case.items())

@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from rlcourse.classroom import checking
+from rlcourse.classroom import checking, saved_progress
 from rlcourse.classroom.feedback import Hint, ModelAnswers, Progress, Result, Solution
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -25,7 +25,7 @@ EXERCISES: dict[str, "Exercise"] = {}
 
 @dataclass
 class Exercise:
-    """A learner's function is right if it agrees with `answer` on fresh random inputs."""
+    """A learner's function is right if it agrees with `answer` on fixed and random inputs."""
 
     name: str
     lesson: str
@@ -37,14 +37,52 @@ class Exercise:
     trials: int = 30
     tolerance: float = 1e-4
     observe: Callable[..., Any] | None = None
-    status: str = field(default="not attempted", init=False)  # at the latest check
+    edge_cases: Sequence[tuple[Any, ...]] = ()
+    unchanged: Sequence[str] = ()
+    also_right: Callable[..., Any] | None = None
+    _status: str = field(default="", init=False, repr=False)
     _hints_given: int = field(default=0, repr=False)
+
+    def __post_init__(self) -> None:
+        if isinstance(self.unchanged, str):
+            self.unchanged = [self.unchanged]
+        signature = inspect.signature(self.answer)
+        if unknown := [name for name in self.unchanged if name not in signature.parameters]:
+            raise ValueError(f"unchanged names {unknown[0]!r}, which {self.name} does not take.")
+        self.edge_cases = list(self.edge_cases)
+        for case in self.edge_cases:
+            try:
+                signature.bind(*case)
+                fits = isinstance(case, tuple)
+            except TypeError:
+                fits = False
+            if not fits:
+                raise ValueError(
+                    f"Each edge case is a tuple of {self.name}'s arguments "
+                    f"({', '.join(signature.parameters)}), and {case!r} is not."
+                )
+
+    @property
+    def status(self) -> str:
+        """At the latest check, which may have been before the kernel was restarted."""
+        return self._status or saved_progress.load().get(self.name, "not attempted")
+
+    @status.setter
+    def status(self, status: str) -> None:
+        self._status = status
+
+    @functools.cached_property
+    def fixed_cases(self) -> list[tuple[Any, ...]]:
+        """The inputs that every check tries: `edge_cases`, and telling ones from `inputs`."""
+        return checking.fixed_cases(self)
 
     def check(self, function: Callable[..., Any], seed: int | None = None) -> Result:
         """Try `function`. The result says: passed, wrong and how, or not attempted."""
         result = checking.check(self, function, np.random.default_rng(seed))
         self.status = result.status
-        return replace(result, footnote=progress(self.lesson).summary)
+        kept = saved_progress.save(self.name, result.status)
+        note = "" if kept else " (until a restart: this folder cannot be written to)"
+        return replace(result, footnote=progress(self.lesson).summary + note)
 
     def hint(self) -> Hint:
         """The hints so far, and one more each time."""
@@ -77,9 +115,14 @@ def define(
 ) -> Callable[[F], F]:
     """Make the decorated function the solution of an exercise with its name.
 
-    `inputs(rng)` returns one tuple of arguments. `observe(function, *arguments)`, if given, calls
-    the function and returns what to compare, for results that are not plain numbers and arrays.
-    Other options are `points`, `trials` and `tolerance`.
+    `inputs(rng)` returns one tuple of arguments. The options are:
+
+    - `edge_cases`: tuples of arguments that every check tries, before the random ones.
+    - `unchanged`: the names of the arguments that an answer must not write into.
+    - `also_right(result, *arguments)`: accepts other results than the solution's, as at a tie.
+    - `observe(function, *arguments)`: calls the function and returns what to compare, for results
+      that are not plain numbers and arrays.
+    - `points`, `trials` (how many random inputs) and `tolerance`.
     """
 
     def register(answer: F) -> F:

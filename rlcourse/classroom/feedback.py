@@ -4,14 +4,16 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from html import escape
-from typing import Literal
+from typing import Any, Literal
+
+import numpy as np
 
 _MARKS = {"passed": ("✓", "#009E73"), "wrong": ("✗", "#D55E00"), "not attempted": ("○", "#8a919e")}
 
 
 @dataclass(frozen=True, repr=False)
 class Result:
-    """The outcome of one check. For a wrong answer it holds the first input that showed it."""
+    """The outcome of one check. For a wrong answer it holds the shortest input that shows it."""
 
     name: str
     status: Literal["passed", "wrong", "not attempted"]
@@ -106,6 +108,28 @@ class ModelAnswers(dict[str, str]):
 
     def _repr_markdown_(self) -> str:
         return "\n\n".join(f"> {question}\n\n{answer}" for question, answer in self.items())
+
+
+def shown(value: Any) -> str:
+    """A value as a learner would type it, rounded and of bounded length."""
+    if hasattr(value, "numpy"):
+        value = value.numpy()
+    if isinstance(value, np.ndarray) and not value.ndim:
+        value = value[()]
+    if isinstance(value, np.ndarray):
+        small = value.dtype.kind == "f" and 0 < abs(value).max(initial=0) < 1e-3
+        return np.array2string(
+            value, precision=5, separator=", ", threshold=60, suppress_small=not small
+        )
+    if isinstance(value, float | np.floating):
+        return f"{value:.6g}"
+    if isinstance(value, Mapping):
+        text = "{" + ", ".join(f"{key!r}: {shown(each)}" for key, each in value.items()) + "}"
+    elif isinstance(value, list | tuple):
+        text = "[" + ", ".join(map(shown, value[:60])) + "]"
+    else:
+        text = str(value) if isinstance(value, np.generic) else repr(value)
+    return text if len(text) <= 1500 else text[:1500] + " ..."
 
 
 def _prose(text: str) -> str:

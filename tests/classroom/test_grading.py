@@ -98,6 +98,20 @@ def test_checks_come_from_the_instructor_and_text_stays_text(tmp_path, capsys):
     assert "Pass --overwrite" in capsys.readouterr().err
 
 
+def test_the_grader_tries_the_edge_cases_and_sees_a_changed_argument(tmp_path):
+    student = Student("01")
+    clamped = "o, r, q, end, a, d = arguments; return o + a * (r + (not end) * d * max(0, *q) - o)"
+    shifts = "q, t = arguments; q -= q.max(); return np.exp(q / t) / np.exp(q / t).sum()"
+    student.answer(1, clamped, "may be negative").answer(2, shifts, "changes its argument")
+    student.cells["running_mean"].source = (
+        "def running_mean(values, window):\n"
+        "    for end in range(1, len(values) + 1):\n"
+        "        yield values[:end][-window:].mean()"
+    )
+    student.write(tmp_path / "in" / "a.ipynb")
+    assert_as_expected({"a": student}, *grade(tmp_path / "in"))
+
+
 def zipped(files):
     with zipfile.ZipFile(data := io.BytesIO(), "w") as archive:
         for name, content in files.items():

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from rlcourse.classroom.cases import assorted, floats
 from rlcourse.classroom.exercise import define
 
 
@@ -26,6 +27,15 @@ def _episode(rng: np.random.Generator) -> tuple[list[float], float]:
             lambda r, d: sum(d**t * x for t, x in enumerate(r[::-1]))
         ),
     },
+    edge_cases=[
+        ([1.0, 0.0, 2.0], 0.9),
+        ([-3.0], 0.5),
+        ([0.0, 0.0], 0.9),
+        ([0.25, -1.5, -1.5], 1.0),
+        ([0.0, 0.0, 250.0], 0.99),
+        (assorted(25).tolist(), 0.995),
+        ([0.125, 0.25], 0.625),
+    ],
 )
 def discounted_return(rewards: list[float], discount: float) -> float:
     return sum(discount**t * reward for t, reward in enumerate(rewards))
@@ -48,6 +58,16 @@ def _step(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, float]:
         "That is only the step. Add it to the weights.": lambda w, g, rate: -rate * g,
         "The learning rate is unused.": lambda w, g, rate: w - g,
     },
+    edge_cases=[
+        (floats(1, 2, 3), floats(2, 0, -4), 0.5),
+        (floats(-0.25, 0), floats(12.75, -1), 0.001),
+        (floats(0, 0.125, -1), floats(0, 0, 0), 0.25),
+        (floats(-40.5, 300), floats(-200, 0.5), 1.5),
+        (*assorted(2, 12), 0.01),
+        (floats(0.5, -0.5), floats(30, 200.5), 0.75),
+        (floats(0, 0, 0), floats(0.125, -0.375, 1), 0.5),
+    ],
+    unchanged=["gradient"],
 )
 def descend(weights: np.ndarray, gradient: np.ndarray, rate: float) -> np.ndarray:
     return weights - rate * gradient
@@ -69,6 +89,14 @@ def _versions(rng: np.random.Generator) -> tuple[int, int]:
         "The sign is flipped: staleness is never negative.": lambda read, now: read - now,
         "One too many: a gradient's own step does not count.": lambda read, now: now - read + 1,
     },
+    edge_cases=[
+        (0, 0),
+        (0, 1),
+        (1, 3),
+        (7, 7),
+        (7, 70),
+        (100_000, 101_500),
+    ],
 )
 def staleness(version_read: int, version_now: int) -> int:
     return version_now - version_read

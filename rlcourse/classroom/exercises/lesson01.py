@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from rlcourse.classroom.cases import assorted, floats
 from rlcourse.classroom.exercise import define
 
 
@@ -29,6 +30,18 @@ def _model(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, np.ndarray
             lambda q, p, r, d: d * (r + p @ q.max(axis=1))
         ),
     },
+    edge_cases=[
+        (floats([-2, -1]), floats([[1], [0]]), floats([0, -1]), 0.5),
+        (
+            floats([0, 0], [3, 3]),
+            floats([[0, 1], [1, 0]], [[0, 0], [0.25, 0.75]]),
+            floats([0.5, 0], [-1.5, 20]),
+            1.0,
+        ),
+        (floats([0.25], [-30.5]), floats([[0.5, 0.5]], [[1, 0]]), floats([0], [0]), 0.9),
+        (assorted(12, 5), abs(assorted(12, 5, 12)) / 240, -assorted(12, 5), 0.995),
+    ],
+    unchanged=["q", "transitions", "rewards"],
 )
 def bellman_sweep(
     q: np.ndarray, transitions: np.ndarray, rewards: np.ndarray, discount: float
@@ -59,10 +72,28 @@ def _step(rng: np.random.Generator) -> tuple[Any, ...]:
         "That is the target. The entry goes only the share `rate` of the way to it.": (
             lambda old, r, q, end, rate, d: r + (not end) * d * q.max()
         ),
+        "The best next value may be negative. Do not let it stop at 0.": (
+            lambda old, r, q, end, rate, d: old + rate * (r + (not end) * d * max(0, *q) - old)
+        ),
         "`argmax` is the best action's number. The target needs its value, `max`.": (
             lambda old, r, q, end, rate, d: old + rate * (r + (not end) * d * q.argmax() - old)
         ),
     },
+    edge_cases=[
+        (0.2, 0.0, floats(0, 1), False, 0.5, 0.9),
+        (0.0, 0.0, floats(-2, -1), False, 0.5, 0.5),
+        (0.0, 1.0, floats(0, 0, 0, 0), False, 0.1, 0.9),
+        (-1.5, -0.25, floats(2.5, 2.5, -7), False, 1.0, 1.0),
+        (2.5, -100.5, floats(3, 1), True, 0.25, 0.9),
+        (-20.0, 0.0, floats(-30.5), True, 0.25, 0.9),
+        (40.5, 12.5, floats(0, 1, 2, 3, 4, 5, 50.5), False, 0.05, 0.99),
+        (0.125, 12.375, floats(1, 2), True, 0.125, 0.9),
+        (-0.125, -12.375, floats(1.125, -2), False, 0.875, 0.995),
+        (0.0, 0.0, np.sort(assorted(14)), False, 0.5, 0.9),
+        (0.0, 0.0, floats(-30.5, -40), False, 0.5, 0.9),
+        (0.0, 0.0, floats(0.125, 0), False, 0.5, 0.9),
+    ],
+    unchanged=["next_q"],
 )
 def table_backup(
     old: float, reward: float, next_q: np.ndarray, terminated: bool, rate: float, discount: float
@@ -92,10 +123,30 @@ def _shares(weights: np.ndarray) -> np.ndarray:
             lambda q, t: _shares(np.exp(q * t))
         ),
     },
+    edge_cases=[
+        (floats(0, 1), 1.0),
+        (floats(0, 0, 0, 0), 0.5),
+        (floats(3), 2.0),
+        (floats(1, 2), 0.001),
+        (floats(-2, -1), 0.001),
+        (floats(5, 5, -9), 0.001),
+        (floats(-1, 0.25, 0.251), 0.001),
+        (floats(900, 901), 0.5),
+        (floats(-0.5, -1.25), 0.02),
+        (assorted(12), 20.0),
+        (floats(0.9, 0), 0.001),
+        (np.sort(assorted(14)), 0.001),
+        (np.zeros(12), 1.0),
+    ],
+    unchanged=["q"],
 )
 def boltzmann_probabilities(q: np.ndarray, temperature: float) -> np.ndarray:
     weights = np.exp((q - q.max()) / temperature)
     return weights / weights.sum()
+
+
+def _mean(values: list[float]) -> float:
+    return sum(values) / len(values)
 
 
 def _returns(rng: np.random.Generator) -> tuple[np.ndarray, int]:
@@ -116,10 +167,32 @@ def _returns(rng: np.random.Generator) -> tuple[np.ndarray, int]:
         "The window is one too long.": (
             lambda v, w: [v[max(0, i - w) : i + 1].mean() for i in range(len(v))]
         ),
+        "Near the beginning the slice is empty: its start is negative, which counts from the "
+        "end. Start at `max(0, ...)`.": (
+            lambda v, w: [v[i - w + 1 : i + 1].mean() for i in range(len(v))]
+        ),
+        "The first sums are over an empty slice: its start is negative, which counts from the "
+        "end. Start at `max(0, ...)`.": (
+            lambda v, w: [v[i - w + 1 : i + 1].sum() / min(w, i + 1) for i in range(len(v))]
+        ),
+        "This divides by the length of an empty slice: its start is negative, which counts from "
+        "the end. Start at `max(0, ...)`.": (
+            lambda v, w: [_mean(v[i - w + 1 : i + 1].tolist()) for i in range(len(v))]
+        ),
         "This looks ahead. Average each value with those before it.": (
             lambda v, w: [v[i : i + w].mean() for i in range(len(v))]
         ),
     },
+    edge_cases=[
+        (floats(0, 2, 4), 2),
+        (floats(-3), 1),
+        (floats(-1, -2), 5),
+        (floats(0.5, 0, 0, -1.25), 1),
+        (floats(1, 1, 4), 3),
+        (floats(-100, 300, 20, 20, 7), 4),
+        (assorted(25), 12),
+    ],
+    unchanged=["values"],
 )
 def running_mean(values: np.ndarray, window: int) -> np.ndarray:
     return np.array([values[max(0, i + 1 - window) : i + 1].mean() for i in range(len(values))])

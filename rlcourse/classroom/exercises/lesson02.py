@@ -1,7 +1,10 @@
 """Exercises of lesson 02: the targets, the two refinements and the target network's rule."""
 
+from typing import Any
+
 import numpy as np
 
+from rlcourse.classroom.cases import assorted, floats
 from rlcourse.classroom.exercise import define
 
 
@@ -32,11 +35,26 @@ def _batch(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, np.ndarray
         ),
         "The discount is unused.": lambda r, q, ended, d: r + (1 - ended) * q.max(axis=1),
     },
+    edge_cases=[
+        (floats(1), floats([2, 5, 3, 0]), floats(0), 0.9),
+        (floats(0), floats([-2, -1]), floats(0), 0.5),
+        (floats(-2.5, 20), floats([3, 3], [1, 4]), floats(1, 1), 0.9),
+        (floats(0.25, -30), floats([40.5, 40.5], [0, 0]), floats(0, 0), 1.0),
+        (floats(0, 1), floats([-1.5], [2]), floats(0, 1), 0.9),
+        (assorted(12), assorted(12, 6), np.arange(12) % 3 // 2 * 1.0, 0.995),
+    ],
 )
 def dqn_targets(
     rewards: np.ndarray, next_q: np.ndarray, terminated: np.ndarray, discount: float
 ) -> np.ndarray:
     return rewards + discount * (1 - terminated) * next_q.max(axis=1)
+
+
+def _rates_a_best_action(result: Any, online_q: np.ndarray, lagging_q: np.ndarray) -> bool:
+    """At a tie, the online network may pick any of its best actions."""
+    best = online_q == online_q.max(axis=1, keepdims=True)
+    rated = np.isclose(lagging_q, np.reshape(result, (-1, 1)))
+    return np.shape(result) == (len(best),) and bool((best & rated).any(axis=1).all())
 
 
 def _two_opinions(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -63,6 +81,18 @@ def _two_opinions(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
             lambda o, t: t[:, o.argmax(axis=1)]
         ),
     },
+    edge_cases=[
+        (floats([2, 3, 4, 0]), floats([2, 5, 3, 0])),
+        (floats([-3, -1]), floats([4, -2.5])),
+        (floats([1, 1, 0]), floats([2, 3, 9])),
+        (floats([0, 0], [0.25, 0.5]), floats([-1, -4], [7, 0])),
+        (floats([5], [-1]), floats([0.5], [30])),
+        tuple(assorted(2, 12, 7)),
+        (floats([0.001, 0.002, 0]), floats([1, 2, 3])),
+        (floats([20, 30, 25], [-30, -20, -25]), floats([1, 2, 3], [4, 5, 6])),
+        (np.sort(assorted(2, 14)), assorted(2, 14)),
+    ],
+    also_right=_rates_a_best_action,
 )
 def double_value(online_q: np.ndarray, lagging_q: np.ndarray) -> np.ndarray:
     picks = online_q.argmax(axis=1)
@@ -89,6 +119,13 @@ def _streams(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
             lambda v, a: v + a - a.mean(axis=0)
         ),
     },
+    edge_cases=[
+        (floats([5]), floats([1, 3, 0, 0])),
+        (floats([0]), floats([-1, -2])),
+        (floats([-0.5], [30]), floats([2, 2], [0.25, -40])),
+        (floats([1], [2]), floats([3], [0])),
+        (assorted(12, 1), assorted(12, 7)),
+    ],
 )
 def dueling_q(values: np.ndarray, advantages: np.ndarray) -> np.ndarray:
     return values + advantages - advantages.mean(axis=1, keepdims=True)
@@ -115,6 +152,14 @@ def _copies(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, float]:
         ),
         "That is only the move. Add it to `lagging`.": lambda old, new, rate: rate * (new - old),
     },
+    edge_cases=[
+        (floats(0), floats(1), 0.1),
+        (floats(2, -1), floats(-4, -1), 0.0),
+        (floats(2, -1), floats(-0.5, 0), 1.0),
+        (floats(-0.25, 30), floats(-200, 400), 0.005),
+        (*assorted(2, 12), 0.75),
+    ],
+    unchanged=["weights"],
 )
 def soft_step(lagging: np.ndarray, weights: np.ndarray, rate: float) -> np.ndarray:
     return lagging + rate * (weights - lagging)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from rlcourse.classroom.cases import assorted, floats
 from rlcourse.classroom.exercise import define
 
 
@@ -37,6 +38,18 @@ def _cut(world: list[str], row: int, column: int, outside: str = "#") -> list[st
             lambda world, row, column: _cut(world, row - 1, column - 1)
         ),
     },
+    edge_cases=[
+        (["A"], 0, 0),
+        (["G.", "FA"], 1, 1),
+        (["G.F", ".A.", "FG."], 1, 1),
+        (["A.G", "F.."], 0, 0),
+        ([".GFA"], 0, 3),
+        (["G", "F", ".", "A"], 3, 0),
+        (["..G..F.", "F....GA", ".G.F..F"], 1, 6),
+        (["." * 9] * 6 + [".....GF..", "......A.G", ".....F.G."], 7, 6),
+        ([".GF" * 4 + "A"], 0, 12),
+        ([*".GF" * 4, "A"], 12, 0),
+    ],
 )
 def window(world: list[str], row: int, column: int) -> list[str]:
     wall = "#" * (len(world[0]) + 2)
@@ -60,12 +73,24 @@ def _history(rng: np.random.Generator) -> tuple[np.ndarray, int]:
             lambda seen, k: seen[-k:]
         ),
         "Pad with copies of the first observation, not with zeros.": (
-            lambda seen, k: np.concatenate([np.zeros((k, 2)), seen])[-k:]
+            lambda seen, k: np.concatenate([np.zeros((k, seen.shape[1])), seen])[-k:]
         ),
         "The order is reversed: the oldest comes first.": (
             lambda seen, k: np.array([*seen[::-1], *[seen[0]] * k])[:k]
         ),
     },
+    edge_cases=[
+        (floats([1], [2], [3]), 2),
+        (floats([1], [2]), 2),
+        (floats([1], [2]), 3),
+        (floats([1], [2]), 1),
+        (floats([-0.5, 0, 20]), 4),
+        (floats([0, 0], [-1.5, 2], [-1.5, 2]), 8),
+        (assorted(14, 6), 12),
+        (assorted(5, 6), 12),
+        (floats([1]), 14),
+    ],
+    unchanged=["seen"],
 )
 def last_frames(seen: np.ndarray, k: int) -> np.ndarray:
     return np.array([seen[0]] * k + list(seen))[-k:]
@@ -103,6 +128,16 @@ def _lstm_with(
         "`h` lacks the tanh of the cell state.": _lstm_with(squash=lambda c: c),
         "Return `h` first, then `c`.": lambda z, c: _lstm_with()(z, c)[::-1],
     },
+    edge_cases=[
+        (floats(0, 0, 0, 0), floats(0)),
+        (floats(1, 2, -1, 0), floats(-2)),
+        (floats(-9, 9, 2, 9), floats(0.75)),
+        (floats(0.5, -1.5, 0.25, -2.5), floats(30)),
+        (floats(20, 20, -20, 20), floats(-30)),
+        (assorted(48) / 8, assorted(12) / 8),
+        (floats(-20, -20, 2, 0), floats(30)),
+        (floats(0, 20, 0, -20), floats(30)),
+    ],
 )
 def lstm_step(z: np.ndarray, c: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     def sigmoid(x: np.ndarray) -> np.ndarray:
@@ -127,15 +162,28 @@ def _trace(rng: np.random.Generator) -> tuple[np.ndarray, bool, int]:
     ],
     mistakes={
         "A trace that starts its episode has the true state, and skips nothing.": (
-            lambda real, starts, burn_in: real * (np.arange(6) >= burn_in)
+            lambda real, starts, burn_in: real * (np.arange(len(real)) >= burn_in)
         ),
         "The padding after the episode's end is counted.": (
-            lambda real, starts, burn_in: starts | (np.arange(6) >= burn_in)
+            lambda real, starts, burn_in: starts | (np.arange(len(real)) >= burn_in)
         ),
         "One step too many is skipped. Steps count from 0, so step `burn_in` has a loss.": (
-            lambda real, starts, burn_in: real * (starts | (np.arange(6) > burn_in))
+            lambda real, starts, burn_in: real * (starts | (np.arange(len(real)) > burn_in))
         ),
     },
+    edge_cases=[
+        (floats(1, 1, 1), False, 0),
+        (floats(1, 1, 1), False, 1),
+        (floats(1, 1, 0), True, 1),
+        (floats(1, 1, 0), False, 1),
+        (floats(1, 0, 0), False, 2),
+        (floats(1, 1), False, 2),
+        (floats(1), True, 0),
+        (floats(*[1] * 11, 0), False, 6),
+        (floats(*[1] * 12), True, 6),
+        (floats(*[1] * 14), False, 12),
+    ],
+    unchanged=["real"],
 )
 def loss_mask(real: np.ndarray, starts_episode: bool, burn_in: int) -> np.ndarray:
     skipped = 0 if starts_episode else burn_in

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from rlcourse.classroom.cases import assorted, floats
 from rlcourse.classroom.exercise import define
 
 if TYPE_CHECKING:
@@ -52,6 +53,15 @@ def _rewards(rng: np.random.Generator) -> tuple[list[float]]:
             lambda r: [sum(r[t + 1 :]) for t in range(len(r))]
         ),
     },
+    edge_cases=[
+        ([1.0, 0.0, 2.0],),
+        ([-3.0],),
+        ([0.0, 0.0],),
+        ([0.25, -1.5, -1.5],),
+        ([0.0, 0.0, 250.0],),
+        (assorted(25).tolist(),),
+    ],
+    unchanged=["rewards"],
 )
 def returns_to_go(rewards: list[float]) -> np.ndarray:
     return np.cumsum(rewards[::-1])[::-1]
@@ -62,6 +72,10 @@ def _steps(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, np.ndarray
     logits = rng.integers(-2, 3, (steps, 4)).astype(np.float32)
     returns = rng.choice([-2, -1, 1, 2, 3], steps).astype(np.float32)
     return logits, rng.integers(0, 4, steps).astype(np.int32), returns
+
+
+def _episode(logits: Any, actions: Any, returns: Any) -> tuple[np.ndarray, ...]:
+    return np.array(logits, np.float32), np.array(actions, np.int32), np.array(returns, np.float32)
 
 
 def _loss_and_gradient(function: Callable[..., Any], logits: Any, *others: Any) -> Any:
@@ -108,6 +122,14 @@ def _log_probabilities(logits: Any, actions: np.ndarray) -> Any:
     },
     observe=_loss_and_gradient,
     trials=10,
+    tolerance=1e-3,
+    edge_cases=[
+        _episode([[0, 0, 0, 0]], [2], [1]),
+        _episode([[1, 0, 0, 0], [0, 0, 2, 0]], [0, 3], [2, -1]),
+        _episode([[-1, -2, -2, -3], [0.5, 0, 0, 0]], [1, 1], [-0.25, 0]),
+        _episode(assorted(12, 4) / 10, np.arange(12) % 4, 3 * assorted(12)),
+        _episode([[21, 20, 20, 10.5], [-20, -21, -22, -23]], [3, 0], [1, 0.125]),
+    ],
 )
 def reinforce_loss(logits: "tf.Tensor", actions: np.ndarray, returns: np.ndarray) -> "tf.Tensor":
     import tensorflow as tf
@@ -138,6 +160,13 @@ def _lists(rng: np.random.Generator) -> tuple[list[np.ndarray], ...]:
             lambda buffer, new: [(b + g) / 2 for b, g in zip(buffer, new, strict=True)]
         ),
     },
+    edge_cases=[
+        ([floats(1, 2)], [floats(3, -4)]),
+        ([floats(0), floats([0, 0])], [floats(-0.5), floats([0, 30])]),
+        ([floats(-1.5), floats(0.25)], [floats(0), floats(0.25)]),
+        (list(assorted(12, 2, 3)), list(assorted(12, 3, 2).mT)),
+    ],
+    unchanged=["gradients"],
 )
 def add_to_buffer(buffer: list[np.ndarray], gradients: list[np.ndarray]) -> list[np.ndarray]:
     return [held + new for held, new in zip(buffer, gradients, strict=True)]
@@ -167,6 +196,13 @@ def _visits(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, np.ndarra
             lambda returns, states, values: returns - values[: len(returns)]
         ),
     },
+    edge_cases=[
+        (floats(1), np.array([0]), floats(3)),
+        (floats(0, 2), np.array([1, 1]), floats(4, -1)),
+        (floats(-0.5, 30, 1), np.array([2, 0, 1]), floats(0.25, 0, -20)),
+        (assorted(12), np.arange(12) * 7 % 16, assorted(16)),
+    ],
+    unchanged=["states", "values"],
 )
 def subtract_baseline(returns: np.ndarray, states: np.ndarray, values: np.ndarray) -> np.ndarray:
     return returns - values[states]

@@ -1,7 +1,10 @@
 """Exercises of lesson 05: clip rules, and what they do to a direction."""
 
+from typing import Any
+
 import numpy as np
 
+from rlcourse.classroom.cases import assorted, floats
 from rlcourse.classroom.exercise import define
 
 WRITTEN = {
@@ -54,7 +57,7 @@ def _by_loss(rng: np.random.Generator) -> tuple[dict[str, np.ndarray], float]:
     ],
     mistakes={
         "That adds first and clips afterwards, which is the shared clip.": (
-            lambda gs, c: _clipped(gs["policy"] + gs["value"], c)
+            lambda gs, c: _clipped(np.sum([*gs.values()], axis=0), c)
         ),
         "That cuts each entry. Scale the whole vector, so that it keeps its direction.": (
             lambda gs, c: sum(np.clip(g, -c, c) for g in gs.values())
@@ -66,6 +69,18 @@ def _by_loss(rng: np.random.Generator) -> tuple[dict[str, np.ndarray], float]:
             lambda gs, c: sum(g * c / (np.linalg.norm(g) + 1e-12) for g in gs.values())
         ),
     },
+    edge_cases=[
+        ({"policy": floats(8), "value": floats(-5)}, 5.0),
+        ({"policy": floats(3, 4), "value": floats(0, 0)}, 5.0),
+        ({"policy": floats(0, 0), "value": floats(0, 0)}, 2.0),
+        ({"policy": floats(-6, -8), "value": floats(-30, 0)}, 2.5),
+        ({"policy": floats(0.3, -0.4), "value": floats(0.1, 0.1)}, 0.25),
+        ({"td": floats(0.5, -1.5, 2)}, 40.0),
+        (dict(zip(["policy", "value", "entropy"], assorted(3, 12), strict=True)), 20.0),
+        ({"policy": floats(0.125, -0.375), "value": floats(0.125, 0)}, 0.375),
+        ({"policy": floats(30, 0), "value": floats(0, -50)}, 40.0),
+    ],
+    unchanged=["gradients"],
 )
 def clip_then_add(gradients: dict[str, np.ndarray], limit: float) -> np.ndarray:
     clipped = [g * limit / max(np.linalg.norm(g), limit) for g in gradients.values()]
@@ -76,8 +91,14 @@ def _cosine(a: np.ndarray, b: np.ndarray) -> float:
     return float(a @ b / (np.linalg.norm(a) * np.linalg.norm(b)))
 
 
+def _close_for_parallel(angle: Any, a: np.ndarray, b: np.ndarray) -> bool:
+    """Near 0 and 180 degrees, `arccos` turns a cosine's rounding into hundredths of a degree."""
+    exact = degrees_between(a, b)
+    return np.ndim(angle) == 0 and min(exact, 180 - exact) < 5 and abs(angle - exact) < 0.05
+
+
 def _two_directions(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Neither zero nor parallel, where rounding would decide between right answers."""
+    """Neither zero nor parallel."""
     while True:
         a, b = _vector(rng, 3), _vector(rng, 3)
         if np.cross(a, b).any():
@@ -98,6 +119,22 @@ def _two_directions(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
             lambda a, b: np.degrees(np.arccos(abs(_cosine(a, b))))
         ),
     },
+    edge_cases=[
+        (floats(1, 0), floats(0, 2)),
+        (floats(1, 0), floats(-1, 1)),
+        (floats(2), floats(-3)),
+        (floats(8, 1), floats(1, 0)),
+        (floats(0.3, -0.1), floats(0.2, 0.4)),
+        (floats(-100, -1), floats(-100, 1)),
+        (floats(100, 1), floats(-100, 1)),
+        tuple(assorted(2, 12)),
+        # Which parallel vectors round to a cosine past 1 or -1 depends on the formula, so try many.
+        *((floats(1, 1, 1), k * floats(1, 1, 1)) for k in (1, -1)),
+        *((assorted(n), k * assorted(n)) for n in range(2, 10) for k in (0.7, -0.7, 3, -3)),
+        tuple(assorted(2, 3) / 50),
+    ],
+    unchanged=["a", "b"],
+    also_right=_close_for_parallel,
 )
 def degrees_between(a: np.ndarray, b: np.ndarray) -> float:
     cosine = a @ b / (np.linalg.norm(a) * np.linalg.norm(b))
@@ -134,6 +171,19 @@ def _scaled_part(total: np.ndarray, part: slice, factor: float) -> np.ndarray:
             lambda total, trunk, c: _clipped(total[trunk], c)
         ),
     },
+    edge_cases=[
+        (floats(6, 8, 9), slice(0, 2), 5.0),
+        (floats(3, 4, 9), slice(0, 2), 5.0),
+        (floats(0, 0, -9), slice(0, 2), 2.0),
+        (floats(30, -0.3, -0.4), slice(1, 3), 0.25),
+        (floats(0.3, 0.4), slice(0, 2), 0.75),
+        (floats(-70), slice(0, 1), 40.0),
+        (assorted(14), slice(3, 12), 2.5),
+        (assorted(3) / 20, slice(0, 2), 0.375),
+        (floats(12, 9, 1), slice(0, 2), 40.0),
+        (floats(0.1, 1), slice(0, 1), 0.375),
+    ],
+    unchanged=["total"],
 )
 def clip_trunk(total: np.ndarray, trunk: slice, limit: float) -> np.ndarray:
     result = total.copy()
@@ -161,6 +211,21 @@ def _lengths(rng: np.random.Generator) -> tuple[float, float, float]:
             lambda p, v, c: _factor(v, c)
         ),
     },
+    edge_cases=[
+        (1.0, 10.0, 5.0),
+        (10.0, 1.0, 5.0),
+        (5.0, 5.0, 5.0),
+        (0.0, 0.0, 2.0),
+        (0.0, 8.0, 2.0),
+        (8.0, 0.0, 2.0),
+        (0.3, 0.7, 0.25),
+        (0.1, 0.2, 0.5),
+        (62.5, 900.5, 40.0),
+        (900.5, 2.5, 1.5),
+        (0.625, 0.125, 0.375),
+        (0.125, 0.625, 0.375),
+        (20.0, 30.0, 40.0),
+    ],
 )
 def hidden_weight(policy_norm: float, value_norm: float, limit: float) -> float:
     policy_factor = limit / max(policy_norm, limit)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from rlcourse.classroom.cases import assorted, floats
 from rlcourse.classroom.exercise import define
 
 WRITTEN = {
@@ -53,6 +54,16 @@ def _gaps(order: list[int], extra: int = 0, first_is_fresh: bool = False) -> lis
             lambda order: list(range(len(order)))
         ),
     },
+    edge_cases=[
+        ([0, 1, 1, 0],),
+        ([0],),
+        ([0, 0, 0],),
+        ([2, 1, 0],),
+        ([0, 1, 2, 0, 1, 2, 0],),
+        ([3, *[1] * 12, 3, 0],),
+        ([*range(12), 11, 5, 0],),
+    ],
+    unchanged=["order"],
 )
 def staleness_of_turns(order: list[int]) -> list[int]:
     held: dict[int, int] = {}
@@ -100,6 +111,18 @@ def _overwriting(rate: float, delay: int, updates: int) -> list[float]:
             lambda rate, delay, updates: _solved(rate, delay, updates)[1:]
         ),
     },
+    edge_cases=[
+        (0.5, 1, 3),
+        (0.5, 0, 0),
+        (0.5, 0, 1),
+        (1.0, 0, 2),
+        (0.25, 5, 2),
+        (0.5, 3, 3),
+        (2.5, 0, 4),
+        (0.05, 12, 30),
+        (1.5, 2, 15),
+        (0.125, 1, 4),
+    ],
 )
 def delayed_descent(rate: float, delay: int, updates: int) -> list[float]:
     path = [1.0]
@@ -129,6 +152,16 @@ def _pair(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         ),
         "The roles are swapped: measure in units of `fresh`.": lambda s, f: s @ f / (s @ s),
     },
+    edge_cases=[
+        (floats(1, 5), floats(2, 0)),
+        (floats(0, 0), floats(1, 2)),
+        (floats(0, 3), floats(2, 0)),
+        (floats(-1, -2), floats(-1, -2)),
+        (floats(30), floats(-2)),
+        (floats(2.5, -0.5), floats(0.3, -0.4)),
+        tuple(assorted(2, 12)),
+        tuple(assorted(2, 3) / 50),
+    ],
 )
 def useful_share(stale: np.ndarray, fresh: np.ndarray) -> float:
     return float(stale @ fresh / (fresh @ fresh))
@@ -152,7 +185,12 @@ def _push(rng: np.random.Generator) -> tuple[np.ndarray, int]:
         ),
         "The gradients that are kept must be scaled too.": lambda g, d: None if d > 8 else g,
     },
-    trials=80,
+    edge_cases=[
+        *((floats(9, -4.5), staleness) for staleness in (0, 1, 7, 8, 9, 10, 100)),
+        (floats(0, 0), 2),
+        (floats(-300), 5),
+        (assorted(12), 3),
+    ],
 )
 def scale_or_drop(gradient: np.ndarray, staleness: int) -> np.ndarray | None:
     if staleness > 8:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from rlcourse.classroom.cases import assorted, floats
 from rlcourse.classroom.exercise import define
 
 
@@ -42,6 +43,22 @@ def _fetching_only_once(order: list[int]) -> int:
         "All workers share one copy here. Each needs its own.": _one_copy_for_all,
         "After its write, a worker's next turn is a new fetch.": _fetching_only_once,
     },
+    edge_cases=[
+        ([0, 0, 1, 1],),
+        ([0, 1, 0, 1],),
+        ([0, 0],),
+        ([0],),
+        ([0, 0, 1],),
+        ([0, 0, 0, 0, 0, 0],),
+        ([0, 1, 1, 1, 1, 1, 1, 0],),
+        ([0, 0, 1, 0, 0, 0, 0, 1, 2, 2],),
+        ([*range(12), *range(12)],),
+        ([0, 0, 1, 1] * 7,),
+        ([0, 1, 1, 0, 1],),
+        ([0, 1, 1, 1, 0, 1, 2, 2, 0, 1, 1, 0],),
+        ([worker for worker in range(12) for _ in range(2)],),
+    ],
+    unchanged=["order"],
 )
 def racing_counter(order: list[int]) -> int:
     counter, copies = 0, {}
@@ -73,10 +90,25 @@ def _masks(rng: np.random.Generator) -> tuple[np.ndarray]:
         "A negative entry changes its weight too. Test with `!= 0`.": (
             lambda g: ((g[:-1] > 0) & (g[1:] > 0)).any(axis=1).mean()
         ),
+        "The products in a dot product can cancel. Ask column by column whether both entries "
+        "are non-zero.": lambda g: ((g[:-1] * g[1:]).sum(axis=1) != 0).mean(),
         "There is one pair fewer than there are gradients.": (
             lambda g: ((g[:-1] != 0) & (g[1:] != 0)).any(axis=1).sum() / len(g)
         ),
     },
+    edge_cases=[
+        (floats([1, 0], [0, 2], [0, -1]),),
+        (floats([1, 1], [1, -1]),),
+        (floats([0, 0], [0, 0]),),
+        (floats([-1], [-2]),),
+        (floats([2], [-2], [0]),),
+        (floats([1], [0], [1]),),
+        (floats([0.25, 0], [0.5, 0]),),
+        (floats([1e-9], [-1e-9]),),
+        (floats([1, 1], [1, 1], [0, 0], [0, 3]),),
+        (np.eye(12)[[0, 0, 3, 11, 11, 11, 5, 0, 7, 8, 9, 10, 10]],),
+        (np.ones((14, 2)) * np.arange(14)[:, None],),
+    ],
 )
 def collision_share(gradients: np.ndarray) -> float:
     touched = gradients != 0
@@ -115,6 +147,17 @@ def _steps(gradients: list[float], owners: list[int], keep: float, power: float)
             lambda g, owners: [-step for step in _steps(g, owners, 0.9, 0.5)]
         ),
     },
+    edge_cases=[
+        ([1.0, 1.0], [0, 0]),
+        ([1.0, 1.0], [0, 1]),
+        ([-2.0], [0]),
+        ([0.25, -0.5, 0.25], [1, 1, 1]),
+        ([30.0, 1.5, -2.5, -1.0], [0, 1, 2, 0]),
+        (assorted(14).tolist(), [0, 1, 2, 3, 4, 5, 6, 6, 4, 0, 0, 5, 3, 2]),
+        (assorted(16).tolist(), [*range(12), 11, 10, 11, 0]),
+        ([0.125, 60.0], [0, 0]),
+    ],
+    unchanged=["gradients", "owners"],
 )
 def steps_by_owner(gradients: list[float], owners: list[int]) -> list[float]:
     squares, steps = dict.fromkeys(owners, 0.0), []
@@ -145,6 +188,17 @@ def _log(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
             lambda s, t: s[-1] / (t[-1] - t[len(t) // 2])
         ),
     },
+    edge_cases=[
+        (np.array([10, 20, 50]), floats(1, 2, 4)),
+        (np.array([10, 20, 50, 51]), floats(1, 2, 4, 7)),
+        (np.array([0, 5, 20, 45, 60]), floats(0, 0.1, 0.15, 0.35, 0.45)),
+        (np.array([20, 40, 40, 40]), floats(5, 6, 7, 8)),
+        (20 * np.arange(1, 26) ** 2, abs(assorted(25)).cumsum()),
+        (np.array([0, 0, 5]), floats(0, 0.125, 0.375)),
+        (np.array([0, 0, 0]), floats(1, 2, 3)),
+        (np.array([10, 20, 50]), floats(0, 0.25, 0.375)),
+    ],
+    unchanged=["steps", "times"],
 )
 def steady_speed(steps: np.ndarray, times: np.ndarray) -> float:
     half = len(steps) // 2

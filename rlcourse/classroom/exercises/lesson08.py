@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from rlcourse.classroom.cases import assorted, floats
 from rlcourse.classroom.exercise import define
 
 WRITTEN = {
@@ -53,6 +54,19 @@ def _ratio(action: float, mean: float, std: float, old_mean: float, old_std: flo
             lambda a, m, s, old_m, old_s: np.log(_ratio(a, m, s, old_m, old_s))
         ),
     },
+    edge_cases=[
+        (1.0, 1.0, 1.0, 0.0, 1.0),
+        (0.0, 0.0, 1.0, 0.0, 1.0),
+        (0.0, 0.0, 2.0, 0.0, 1.0),
+        (-1.5, -0.25, 0.75, 0.5, 1.5),
+        (0.3, 0.25, 0.05, -0.1, 0.2),
+        (-12.5, -20.0, 12.0, -2.5, 2.5),
+        (25.0, 14.5, 3.5, 30.0, 15.0),
+        (0.125, 0.25, 0.375, 0.135, 0.045),
+        (20.0, 14.0, 1.5, 2.0, 5.0),
+        (20.0, 2.0, 5.0, 14.0, 1.5),
+        (0.125, 0.0, 0.25, 0.0, 0.5),
+    ],
 )
 def gaussian_ratio(
     action: float, mean: float, std: float, old_mean: float, old_std: float
@@ -86,6 +100,16 @@ def _samples(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, float]:
             lambda r, a, w: -np.minimum(r * a, np.clip(r, 1 - w, 1 + w) * a)
         ),
     },
+    edge_cases=[
+        (floats(1.5), floats(2), 0.2),
+        (floats(1.5), floats(-2), 0.2),
+        (floats(0.5, 0.5), floats(2, -2), 0.2),
+        (floats(0.75, 1, 1.25), floats(-1, 0, 1), 0.25),
+        (floats(0.05, 30, 1.05), floats(0.25, -0.5, -40), 0.1),
+        (abs(assorted(12)) / 10, 3 * assorted(2, 12)[1], 0.5),
+        (floats(0.5, 0.5, 2, 2), assorted(4), 0.125),
+    ],
+    unchanged=["ratios", "advantages"],
 )
 def clipped_objective(ratios: np.ndarray, advantages: np.ndarray, width: float) -> np.ndarray:
     clipped = np.clip(ratios, 1 - width, 1 + width)
@@ -123,7 +147,27 @@ def _clipping_first(gradients: np.ndarray, reduce: str, limit: float) -> np.ndar
             )
         ),
     },
-    trials=60,
+    edge_cases=[
+        *(
+            (gradients, reduce, limit)
+            for gradients, limit in [
+                (floats([4, 2], [2, 6]), 5.0),
+                (floats([1, -2], [-1, 2]), 1.0),
+                (floats([0, 0]), np.inf),
+                (floats([-30], [-45]), np.inf),
+                (floats([0.3, -0.4, 0]), 0.25),
+                (floats([0.5, 0], [0, -0.25]), 0.75),
+                (assorted(7, 12), 2.5),
+                (floats([0.375, 0.01]), 0.375),
+                (floats([0.254, 0]), 0.25),
+                (assorted(2, 3) / 20, 0.125),
+                (assorted(2, 3), np.inf),
+                (10 * assorted(12, 3), 40.0),
+            ]
+            for reduce in ("sum", "mean")
+        ),
+    ],
+    unchanged=["gradients"],
 )
 def combine_gradients(gradients: np.ndarray, reduce: str, limit: float) -> np.ndarray:
     combined = gradients.sum(axis=0) if reduce == "sum" else gradients.mean(axis=0)
@@ -161,6 +205,15 @@ def _outside(gradients: list[float], rate: float, epsilon: float) -> list[float]
             lambda gradients, rate, epsilon: _steps(gradients, -rate, epsilon)
         ),
     },
+    edge_cases=[
+        ([3.0, 1.0], 1.0, 0.1),
+        ([0.0], 1.0, 0.1),
+        ([-2.0, 0.0, -2.0], 0.5, 0.01),
+        ([0.001, -0.0005], 1.0, 1e-7),
+        ([30.0, 0.25], 2.5, 2.0),
+        (assorted(14).tolist(), 0.01, 0.5),
+        ([-60.0, 1.0], 12.125, 20.0),
+    ],
 )
 def rmsprop_steps(gradients: list[float], rate: float, epsilon: float) -> list[float]:
     v, steps = 0.0, []

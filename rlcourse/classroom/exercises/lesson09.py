@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from rlcourse.classroom.cases import assorted, floats
 from rlcourse.classroom.exercise import define
 from rlcourse.update.returns import retrace
 
@@ -28,6 +29,12 @@ def _retrace_with(**changed: Callable[[dict[str, Any]], Any]) -> Callable[..., n
     return mistaken
 
 
+def _forwards(*arguments: Any) -> np.ndarray:
+    """Retrace with its loop running from the first step to the last."""
+    steps = [each[::-1] for each in arguments[:4]]
+    return _retrace_with()(*steps, *arguments[4:])[::-1]
+
+
 @define(
     "09",
     _trace,
@@ -42,10 +49,31 @@ def _retrace_with(**changed: Callable[[dict[str, Any]], Any]) -> Callable[..., n
         "The trace's end is treated as terminal. Start from `last_value`.": (
             _retrace_with(last_value=lambda _: 0.0)
         ),
+        "The steps are taken in the wrong order. Each target needs the one after it, so start "
+        "at the last step.": _forwards,
         "The surprise is the target minus `q`, the value of the action taken, not minus V.": (
             _retrace_with(q_taken=lambda given: given["values"])
         ),
     },
+    edge_cases=[
+        (floats(1), floats(2), floats(3), floats(2), 0.5, -4.0, 1.0),
+        (floats(0, 1), floats(0, 0), floats(0, 0), floats(1, 1), 0.5, 0.0, 1.0),
+        (
+            floats(1, 0, 2),
+            floats(1, 0.2, 0.8),
+            floats(0.5, 0.4, 0.3),
+            floats(2, 0.5, 3),
+            0.9,
+            10.0,
+            1.0,
+        ),
+        (floats(-1, -0.5), floats(1, -2), floats(2, -3), floats(1, 4), 1.0, 0.5, 0.0),
+        (floats(0, -20), floats(0, 30), floats(0, -15), floats(1, 25), 0.9, 40.5, 20.0),
+        (*assorted(3, 14), abs(assorted(14)) / 20, 0.995, -2.125, 1.125),
+        (floats(0, 1), floats(0, 0), floats(0, 0), floats(1, 2), 0.5, 0.0, 0.625),
+        (floats(0, 1), floats(0, 0), floats(0, 0), floats(1, 2), 0.5, 0.0, 1.375),
+    ],
+    unchanged=["rewards", "q", "values", "ratios"],
 )
 def retrace_targets(
     rewards: np.ndarray,
@@ -61,6 +89,10 @@ def retrace_targets(
         targets[t] = rewards[t] + discount * following
         following = min(cut, ratios[t]) * (targets[t] - q[t]) + values[t]
     return targets
+
+
+def _many_actions() -> tuple[np.ndarray, ...]:
+    return tuple(row / row.sum() for row in abs(assorted(2, 12)))
 
 
 def _two_policies(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -88,6 +120,15 @@ def _two_policies(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
             lambda pi, mu, c: pi * np.maximum(0, 1 - c * pi / mu)
         ),
     },
+    edge_cases=[
+        (floats(0.9, 0.1), floats(0.05, 0.95), 10.0),
+        (floats(0.5, 0.5), floats(0.5, 0.5), 1.0),
+        (floats(0.5, 0.5), floats(0.25, 0.75), 2.0),
+        (floats(0.6, 0.4), floats(0.5, 0.5), 0.5),
+        (floats(0.99, 0.01), floats(0.002, 0.998), 20.0),
+        (*_many_actions(), 1.125),
+    ],
+    unchanged=["policy", "behaviour"],
 )
 def correction_weight(policy: np.ndarray, behaviour: np.ndarray, c: float) -> np.ndarray:
     return policy * np.maximum(0, 1 - c / (policy / behaviour))
@@ -105,6 +146,13 @@ def correction_weight(policy: np.ndarray, behaviour: np.ndarray, c: float) -> np
         "The fraction is upside down: a KL is never negative.": lambda a, p: a @ np.log(p / a),
         "Add over the actions; do not average.": lambda a, p: np.mean(a * np.log(a / p)),
     },
+    edge_cases=[
+        (floats(0.5, 0.5), floats(0.9, 0.1)),
+        (floats(0.5, 0.5), floats(0.5, 0.5)),
+        (floats(0.998, 0.002), floats(0.002, 0.998)),
+        _many_actions(),
+    ],
+    unchanged=["average", "policy"],
 )
 def kl_from_average(average: np.ndarray, policy: np.ndarray) -> float:
     return float(np.sum(average * np.log(average / policy)))
@@ -134,6 +182,18 @@ def _direction(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, float]
             lambda g, k, delta: g + max(0, k @ g - delta) / (k @ k) * k
         ),
     },
+    edge_cases=[
+        (floats(-4, 0), floats(-1.8, -0.2), 1.0),
+        (floats(4, 0), floats(-1, -1), 1.0),
+        (floats(-1, 0), floats(-1, -1), 1.0),
+        (floats(0, 0), floats(-1, -1), 0.0),
+        (floats(-1.5, 0.25), floats(-0.5, -0.25), 0.25),
+        (floats(30, -2), floats(2, 0), 2.5),
+        (floats(1, -40), floats(-0.1, -25), 12.0),
+        (assorted(12), -abs(assorted(2, 12)[1]), 0.0),
+        (-assorted(12), -abs(assorted(2, 12)[1]), 0.0),
+        (floats(-1, 0), floats(-0.125, -1.375), 0.005),
+    ],
 )
 def project_direction(g: np.ndarray, k: np.ndarray, delta: float) -> np.ndarray:
     return g - max(0, k @ g - delta) / (k @ k) * k

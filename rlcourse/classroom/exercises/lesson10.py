@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from rlcourse.classroom.cases import assorted, floats
 from rlcourse.classroom.exercise import define
 from rlcourse.update.returns import n_step_returns
 
@@ -10,6 +11,10 @@ def _frame(rng: np.random.Generator) -> tuple[np.ndarray, int]:
     factor, rows, columns = rng.integers([2, 1, 1], [4, 3, 4]).tolist()
     shape = (rows * factor, columns * factor, int(rng.choice([1, 3])))
     return rng.integers(0, 256, shape, dtype=np.uint8), factor
+
+
+def _pixels(*shape: int) -> np.ndarray:
+    return (12.5 * abs(assorted(*shape))).astype(np.uint8)
 
 
 def _blocks(frame: np.ndarray, factor: int) -> np.ndarray:
@@ -32,6 +37,19 @@ def _blocks(frame: np.ndarray, factor: int) -> np.ndarray:
             lambda frame, factor: _blocks(frame, factor).sum(axis=(1, 3))
         ),
     },
+    edge_cases=[
+        (_pixels(2, 2, 1), 2),
+        (_pixels(1, 2, 1), 1),
+        (_pixels(2, 4, 2), 2),
+        (np.full((2, 2, 1), 255, np.uint8), 2),
+        (np.zeros((3, 3, 1), np.uint8), 3),
+        (_pixels(2, 2, 1) / 255, 2),
+        (_pixels(12, 8, 3), 4),
+        (_pixels(10, 15, 4), 5),
+        (_pixels(24, 24, 1), 2),
+        (_pixels(60, 60, 1), 12),
+    ],
+    unchanged=["frame"],
 )
 def shrink_frame(frame: np.ndarray, factor: int) -> np.ndarray:
     height, width, channels = frame.shape
@@ -57,6 +75,20 @@ def _convolution(rng: np.random.Generator) -> tuple[int, int, int]:
         ),
         "The stride is unused.": lambda side, kernel, stride: side - kernel + 1,
     },
+    edge_cases=[
+        (9, 4, 2),
+        (8, 4, 2),
+        (4, 4, 2),
+        (5, 4, 2),
+        (1, 1, 1),
+        (7, 1, 1),
+        (7, 2, 3),
+        (8, 2, 3),
+        (6, 3, 9),
+        (84, 8, 4),
+        (160, 12, 11),
+        (30, 12, 1),
+    ],
 )
 def convolved_side(side: int, kernel: int, stride: int) -> int:
     return (side - kernel) // stride + 1
@@ -91,6 +123,14 @@ def _rollout(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, float, f
             lambda r, v, discount, lam: n_step_returns(_errors(r, v, discount), lam)
         ),
     },
+    edge_cases=[
+        (floats(0, 0, 8), floats(0, 0, 0, 0), 1.0, 0.5),
+        (floats(1), floats(2, -4), 0.5, 0.5),
+        (floats(-1, -2), floats(3, 1, 0), 0.9, 0.0),
+        (floats(0.25, -30), floats(-0.5, 20, 1.5), 0.9, 1.0),
+        (assorted(14), assorted(2, 15)[1], 0.995, 0.925),
+    ],
+    unchanged=["rewards", "values"],
 )
 def blended_advantages(
     rewards: np.ndarray, values: np.ndarray, discount: float, lam: float
@@ -119,6 +159,14 @@ def _layers(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         ),
         "That is the mean square. Take its root.": lambda lengths, sizes: lengths**2 / sizes,
     },
+    edge_cases=[
+        (floats(6), np.array([4])),
+        (floats(0, 3), np.array([9, 1])),
+        (floats(0.25, 40.5), np.array([2, 10_000])),
+        (abs(assorted(12)), np.arange(3, 15)),
+        (floats(50), np.array([4])),
+    ],
+    unchanged=["lengths", "sizes"],
 )
 def entry_sizes(lengths: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     return lengths / np.sqrt(sizes)

@@ -6,6 +6,7 @@ from itertools import accumulate
 
 import numpy as np
 
+from rlcourse.classroom.cases import assorted, floats
 from rlcourse.classroom.exercise import define
 
 
@@ -32,6 +33,14 @@ def _episode(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
             lambda s, a: (np.column_stack([s[1:], 2 * a - 1]), np.diff(s, axis=0))
         ),
     },
+    edge_cases=[
+        (floats([1], [3], [2]), np.array([1, 0])),
+        (floats([0, 0], [0, 0]), np.array([0])),
+        (floats([-0.5, 30, 0.25], [-1.25, 0.5, 0.25]), np.array([1])),
+        (floats([1], [2], [4]), np.array([1, 1])),
+        (assorted(13, 6), np.arange(12) % 3 // 2),
+    ],
+    unchanged=["observations", "actions"],
 )
 def training_pairs(observations: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     before, after = observations[:-1], observations[1:]
@@ -60,6 +69,21 @@ def _network(rng: np.random.Generator) -> tuple[np.ndarray, list[np.ndarray]]:
             lambda x, w: (np.tanh(x @ w[0]) + w[1]) @ w[2] + w[3]
         ),
     },
+    edge_cases=[
+        (floats(1), [floats([2]), floats(-1), floats([3]), floats(-20)]),
+        (floats(0, 0), [floats([1], [2]), floats(0), floats([3, 4]), floats(0, 0.5)]),
+        (
+            floats([-30], [0.25]),
+            [floats([0.1, -2]), floats(2.5, 0.5), floats([-15], [2]), floats(1.5)],
+        ),
+        (
+            floats([1, -2]),
+            [floats([1, 2], [0, 0.5]), floats(0, -1), floats([1, 2], [3, 4]), floats(0, 1)],
+        ),
+        (assorted(12, 6), [assorted(6, 12) / 200, assorted(12) / 20, assorted(12, 6), assorted(6)]),
+        (floats(1), [floats([30]), floats(-29.5), floats([1]), floats(0)]),
+    ],
+    unchanged=["inputs", "weights"],
 )
 def two_layers(inputs: np.ndarray, weights: list[np.ndarray]) -> np.ndarray:
     w1, b1, w2, b2 = weights
@@ -70,7 +94,7 @@ def two_layers(inputs: np.ndarray, weights: list[np.ndarray]) -> np.ndarray:
 class _Linear:
     """A predictor that prints as its formula, so that a failed check can be redone by hand."""
 
-    factor: int
+    factor: float
 
     def __call__(self, state: np.ndarray, action: int) -> np.ndarray:
         return self.factor * np.asarray(state) + action
@@ -101,6 +125,14 @@ def _plan(rng: np.random.Generator) -> tuple[_Linear, np.ndarray, np.ndarray]:
             )
         ),
     },
+    edge_cases=[
+        (_Linear(1), floats(5), np.array([1, 0, 1])),
+        (_Linear(2), floats(1), np.array([0])),
+        (_Linear(2), floats(1), np.array([], int)),
+        (_Linear(-1), floats(0, -0.25, 30), np.array([1, 1, 0])),
+        (_Linear(0.9), assorted(12), np.arange(12) % 3 // 2),
+    ],
+    unchanged=["actions"],
 )
 def imagine(predict: "Callable", start: np.ndarray, actions: np.ndarray) -> np.ndarray:
     states = [start]
@@ -132,7 +164,31 @@ def _history(rng: np.random.Generator) -> tuple[list[int], int, int]:
             lambda returns, n, target: len(returns) >= n and bool(np.mean(returns[-n:]) > target)
         ),
     },
-    trials=200,
+    edge_cases=[
+        ([20, 180, 200], 2, 190),
+        ([200], 2, 190),
+        ([180, 200], 2, 190),
+        ([179, 200], 2, 190),
+        ([200, 200, 20], 2, 190),
+        ([200, 100, 200], 1, 190),
+        ([100], 1, 190),
+        ([500, 500], 3, 190),
+        ([200, 200, 20], 3, 190),
+        ([20, 20, 200], 3, 80),
+        ([0, 0], 2, 0),
+        ([-3, -1], 2, -2),
+        ([-3, -2], 2, -2),
+        ([-3, 1], 2, 0),
+        ([0.25, 0.75], 2, 0.5),
+        ([0.25, 0.5], 2, 0.5),
+        ([1, 2], 2, 1.25),
+        ([0, *[200] * 12], 12, 200),
+        ([200, 0, *[200] * 11], 12, 190),
+        ([200] * 11, 12, 100),
+        ([0.499], 1, 0.5),
+        ([0.501], 1, 0.504),
+    ],
+    unchanged=["returns"],
 )
 def good_enough(returns: list[int], window: int, target: float) -> bool:
     return len(returns) >= window and bool(np.mean(returns[-window:]) >= target)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from rlcourse.classroom.cases import assorted, floats
 from rlcourse.classroom.exercise import define
 
 if TYPE_CHECKING:
@@ -19,6 +20,10 @@ def _tf() -> Any:
 
 def _numbers(rng: np.random.Generator, rows: int) -> np.ndarray:
     return rng.integers(-4, 5, (rows, rng.integers(2, 5))).astype(np.float32)
+
+
+def _float32(*arrays: Any) -> tuple[np.ndarray, ...]:
+    return tuple(np.array(each, np.float32) for each in arrays)
 
 
 def _loss_and_gradients(function: Callable[..., Any], *arguments: Any) -> dict[str, Any]:
@@ -61,6 +66,12 @@ def _choices(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         ),
     },
     observe=_loss_and_first_gradient,
+    edge_cases=[
+        _float32([-1], [2]),
+        _float32([-1, -2], [-1, 0]),
+        _float32([0, -0.25, -20], [30, 0.5, -1.5]),
+        _float32(-abs(assorted(12)), assorted(2, 12)[1]),
+    ],
 )
 def repaired_policy_loss(log_probabilities: "tf.Tensor", advantages: "tf.Tensor") -> "tf.Tensor":
     import tensorflow as tf
@@ -89,6 +100,12 @@ def _column(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         ),
     },
     observe=_loss_and_first_gradient,
+    edge_cases=[
+        _float32([[1]], [3]),
+        _float32([[1], [2]], [1, 2]),
+        _float32([[0], [-0.25], [-20]], [-0.5, 0, 30]),
+        _float32(assorted(12, 1), assorted(2, 12)[1]),
+    ],
 )
 def repaired_value_loss(q: "tf.Tensor", targets: "tf.Tensor") -> "tf.Tensor":
     import tensorflow as tf
@@ -117,7 +134,12 @@ def _ending(rng: np.random.Generator) -> tuple[float, bool, bool]:
             lambda value, ended, cut: value if cut else 0.0
         ),
     },
-    trials=60,
+    edge_cases=[
+        (value, terminated, truncated)
+        for value in (2.5, -0.125, 0.0, 300.0)
+        for terminated in (False, True)
+        for truncated in (False, True)
+    ],
 )
 def repaired_last_value(value: float, terminated: bool, truncated: bool) -> float:
     return 0.0 if terminated else value
@@ -151,6 +173,13 @@ def _by_name(function: Callable[..., Any], *arguments: Any) -> dict[str, Any]:
         ),
     },
     observe=_by_name,
+    edge_cases=[
+        (*_float32([1], [2], [4]), 0.5),
+        (*_float32([0, 3], [0, 1], [0, 2]), 1.0),
+        (*_float32([-0.25, 30], [-20, 0.5], [-1.5, -40]), 0.9),
+        (*_float32(*assorted(3, 12)), 0.99),
+        (*_float32(*assorted(3, 2) / 10), 0.125),
+    ],
 )
 def repaired_td_loss(
     q: "tf.Tensor", rewards: "tf.Tensor", next_values: "tf.Tensor", discount: float
@@ -178,6 +207,11 @@ def _state(rng: np.random.Generator) -> tuple[np.ndarray, bool]:
             lambda state, new: np.zeros_like(state)
         ),
     },
+    edge_cases=[
+        (state, new_episode)
+        for state in (floats(1, -2), floats(0), floats(-0.25, 30, 0), assorted(12), assorted(2, 6))
+        for new_episode in (False, True)
+    ],
 )
 def repaired_first_state(state: np.ndarray, new_episode: bool) -> np.ndarray:
     return np.zeros_like(state) if new_episode else state
@@ -211,6 +245,13 @@ def _afterwards(
         ),
     },
     observe=_afterwards,
+    edge_cases=[
+        (*_float32([0], [100]), 0),
+        (*_float32([-1, 2], [-1, 0]), 1),
+        (*_float32([0.25, -300], [-0.5, 40]), 100),
+        (*_float32(*assorted(2, 12)), 7),
+        (*_float32([0], [0.125]), 2),
+    ],
 )
 def repaired_follow(lagging: np.ndarray, weights: np.ndarray, version: int) -> None:
     lagging[:] = 0.99 * lagging + 0.01 * weights
@@ -236,6 +277,11 @@ def _mask(rng: np.random.Generator) -> tuple[np.ndarray]:
         "The padding must have no share.": lambda m: np.full(len(m), 1 / len(m)),
         "Not every agent has rollouts of 20 steps. The mask has their length.": lambda m: m / 20,
     },
+    edge_cases=[
+        _float32(np.arange(slots) < real)
+        for slots, real in [(1, 1), (2, 1), (3, 2), (3, 3), (7, 1), (20, 20), (32, 13)]
+    ],
+    unchanged=["mask"],
 )
 def repaired_step_shares(mask: np.ndarray) -> np.ndarray:
     return mask / len(mask)

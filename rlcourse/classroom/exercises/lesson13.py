@@ -1,7 +1,10 @@
 """Exercises of lesson 13: the parts of an experiment of your own."""
 
+from typing import Any
+
 import numpy as np
 
+from rlcourse.classroom.cases import assorted, floats
 from rlcourse.classroom.exercise import define
 
 
@@ -31,6 +34,16 @@ def _sailed(position: float, velocity: float) -> tuple[float, float]:
             lambda x, v, action: _sailed(x, v + 0.02 * (action - 1))
         ),
     },
+    edge_cases=[
+        (1.0, 0.0, 0),
+        (0.0, 0.0, 1),
+        (-1.0, 0.0, 2),
+        (0.5, -0.25, 1),
+        (-12.5, -1.5, 0),
+        (12.5, 2.5, 2),
+        (0.125, 12.375, 0),
+        (-0.125, -12.375, 1),
+    ],
 )
 def boat_step(position: float, velocity: float, action: int) -> tuple[float, float]:
     velocity = 0.95 * velocity + 0.02 * (action - 1)
@@ -65,6 +78,28 @@ def _ratio(gradients: dict[str, np.ndarray]) -> float:
             lambda g: g["value"] * min(1, _ratio(g))
         ),
     },
+    edge_cases=[
+        *(
+            ({"policy": policy, "value": value},)
+            for policy, value in [
+                (floats(3, 4), floats(0, 10)),
+                (floats(3, 4), floats(-5, 0)),
+                (floats(3, 4), floats(0, 0)),
+                (floats(0, 0), floats(3, 4)),
+                (floats(0, 0), floats(0, 0)),
+                (floats(-30), floats(2.5)),
+                (floats(-30), floats(-45)),
+                (floats(0.1, -0.2, 0), floats(-0.3, 0.4, 0.1)),
+                (floats(0.5, 0.5), floats(0.25, 0)),
+                (floats(0.25), floats(0.254)),
+                (floats(0.246), floats(0.249)),
+                (floats(40, 0), floats(0.125, 30)),
+                (assorted(12), 2 * assorted(2, 12)[1]),
+            ]
+        ),
+        ({"value": floats(0, 10), "policy": floats(3, 4)},),
+    ],
+    unchanged=["gradients"],
 )
 def cap_value(gradients: dict[str, np.ndarray]) -> np.ndarray:
     policy, value = gradients["policy"], gradients["value"]
@@ -75,6 +110,12 @@ def cap_value(gradients: dict[str, np.ndarray]) -> np.ndarray:
 def _returns(rng: np.random.Generator) -> tuple[list[float], int]:
     returns = rng.choice(20, rng.integers(4, 7), replace=False).astype(float)
     return returns.tolist(), int(rng.integers(1, 4))
+
+
+def _picks_as_well(picks: Any, returns: list[float], keep: int) -> bool:
+    """Episodes with equal returns may come in any order, but each only once."""
+    left: dict[float, float] = dict(enumerate(returns))
+    return [left.pop(i) for i in np.asarray(picks).tolist()] == sorted(returns, reverse=True)[:keep]
 
 
 @define(
@@ -95,6 +136,19 @@ def _returns(rng: np.random.Generator) -> tuple[list[float], int]:
             lambda returns, keep: np.sort(returns)[::-1][:keep]
         ),
     },
+    edge_cases=[
+        ([5.0, 9.0, 2.0, 7.0], 2),
+        ([3.0], 1),
+        ([-3.0, -1.0, -2.0], 2),
+        ([-5.0, 0.0, 1.0], 3),
+        ([0.25, 0.5, 0.125], 2),
+        ([4.0, 1.0, 4.0], 2),
+        ([0.0, 0.0, 0.0], 2),
+        ([200.0, 500.0, 100.0], 1),
+        (assorted(14).tolist(), 12),
+        ([0.502, 0.503, 0.501], 2),
+    ],
+    also_right=_picks_as_well,
 )
 def elite_episodes(returns: list[float], keep: int) -> np.ndarray:
     return np.argsort(returns)[::-1][:keep]
@@ -121,6 +175,19 @@ def _scores(rng: np.random.Generator) -> tuple[np.ndarray, float]:
         ),
         "Round up, not down.": lambda scores, gap: int(16 * np.var(scores, ddof=1) / gap**2),
     },
+    edge_cases=[
+        (floats(1, 3, 5), 3.0),
+        (floats(1, 3, 5), 2.0),
+        (floats(1, 3, 5), 1.999),
+        (floats(2, 2), 1.0),
+        (floats(-1, -2), 30.0),
+        (floats(0.25, -0.5, 0.1, 0), 0.3),
+        (floats(500, 120, 480), 70.0),
+        (assorted(12), 0.9),
+        (floats(1, 3, 5), 1.9999),
+        (assorted(3) / 500, 0.0125),
+    ],
+    unchanged=["scores"],
 )
 def seeds_needed(scores: np.ndarray, gap: float) -> int:
     return int(np.ceil(16 * np.std(scores, ddof=1) ** 2 / gap**2))

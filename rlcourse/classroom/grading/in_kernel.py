@@ -16,7 +16,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from rlcourse.classroom.checking import Outcome, attempt
+from rlcourse.classroom.attempts import Outcome, attempt
 
 _functions: dict[str, Any] = {}
 
@@ -49,7 +49,7 @@ def _try(namespace: dict[str, Any], name: str, cases: list[Any], observe: Any) -
         return None
     namespace.update(_functions)
     outcomes = attempt(_functions[name], cases, observe)
-    return [[to_data(each.value), each.error, each.advice, each.blank] for each in outcomes]
+    return [to_data(each) for each in outcomes]
 
 
 def _no_input(prompt: object = "") -> NoReturn:
@@ -82,4 +82,7 @@ def from_data(data: Any) -> Any:
 
 
 def outcomes_from(reply: Any) -> list[Outcome]:
-    return [Outcome(from_data(v), str(e), str(a), bool(b)) for v, e, a, b in reply]
+    return [
+        Outcome(value, str(error), str(advice), bool(blank), str(warning), dict(changed))
+        for value, error, advice, blank, warning, changed in from_data(reply)
+    ]

@@ -1,0 +1,285 @@
+"""Decide whether an answer is really wrong, without the checks' cases or their comparison.
+
+Each exercise has a generator of all that its text in the notebook allows: many sizes and scales,
+with zeros, ties and fractions. An answer is wrong if it differs from the solution on any of them.
+"""
+
+import copy
+import functools
+import warnings
+
+import numpy as np
+
+
+class Draw:
+    def __init__(self, rng):
+        self.rng = rng
+
+    def pick(self, *options):
+        return options[self.rng.integers(len(options))]
+
+    def whole(self, low, high):
+        return int(self.rng.integers(low, high + 1))
+
+    def size(self, low=1):
+        return self.whole(low, self.pick(low + 2, low + 4, 24))
+
+    def array(self, *shape):
+        normal = self.rng.normal(size=shape)
+        small = self.rng.integers(-2, 3, shape).astype(float)
+        return self.pick(
+            normal, 0.2 * normal, 20 * normal, -3 * abs(normal), small, small, 0 * small
+        )
+
+    def arrays(self, count, *shape):
+        return [self.array(*shape) for _ in range(count)]
+
+    def nonzero(self, size):
+        return x if (x := self.array(size)).any() else self.nonzero(size)
+
+    def number(self):
+        return float(self.array(1)[0])
+
+    def positive(self):
+        return self.pick(1.0, 2.0, 5.0, float(np.exp(self.rng.uniform(-3.5, 4))))
+
+    def share(self):
+        return self.pick(0.5, 1.0, self.rng.uniform(0.001, 1), self.rng.uniform(0.9, 1))
+
+    def flag(self):
+        return self.pick(False, True)
+
+    def indices(self, size, count):
+        return self.rng.integers(count, size=size)
+
+    def policy(self, size):
+        weights = np.exp(self.rng.uniform(0, self.pick(0.1, 2, 6), size))
+        return weights / weights.sum()
+
+    def turns(self):
+        return self.indices(self.pick(1, 3) * self.size(), self.size()).tolist()
+
+
+def single(*arrays):
+    return [each.astype(np.float32) for each in arrays]
+
+
+def bellman_sweep(d, n, m):
+    chances = d.rng.dirichlet(np.ones(n + 1), (n, m))[..., :n]
+    return d.array(n, m), d.pick(chances, chances.round()), d.array(n, m), d.share()
+
+
+def window(d, n, m):
+    cells, row, column = d.rng.choice(list(".GF"), (n, m)), d.whole(0, n - 1), d.whole(0, m - 1)
+    cells[row, column] = "A"
+    return ["".join(line) for line in cells], row, column
+
+
+def add_to_buffer(d, n, m):
+    shapes = [d.pick((d.size(),), (d.size(), m)) for _ in range(n)]
+    return [[d.array(*shape) for shape in shapes] for _ in range(2)]
+
+
+def degrees_between(d, n, m):
+    a = d.nonzero(n)
+    return a, d.pick(d.nonzero(n), d.positive() * a, -d.positive() * a)
+
+
+def clip_trunk(d, n, m):
+    start = d.whole(0, n - 1)
+    return d.array(n), slice(start, d.whole(start + 1, n)), d.positive()
+
+
+def gaussian_ratio(d, n, m):
+    action, std, old_std = d.number(), d.positive(), d.positive()
+    mean, old_mean = (action + each * d.rng.uniform(-4, 4) for each in (std, old_std))
+    return action, mean, std, old_mean, old_std
+
+
+def combine_gradients(d, n, m):
+    gradients = d.array(n, m)
+    near = d.rng.uniform(0.98, 1.02) * np.linalg.norm(gradients.mean(axis=0)) or 1.0
+    return gradients, d.pick("sum", "mean"), d.pick(np.inf, d.positive(), near)
+
+
+def cap_value(d, n, m):
+    policy = d.array(n)
+    near = d.rng.uniform(0.98, 1.02) * policy[::-1]
+    return ({"policy": policy, "value": d.pick(d.array(n), d.array(n), near)},)
+
+
+def steady_speed(d, n, m):
+    steps = d.indices(n + 2, d.pick(2, 20, 500)).cumsum()
+    return steps, d.positive() * d.rng.uniform(0.01, 1, n + 2).cumsum()
+
+
+def retrace_targets(d, n, m):
+    ratios = np.array([d.positive() for _ in range(n)])
+    return *d.arrays(3, n), ratios, d.share(), d.number(), d.pick(0.0, d.positive(), d.positive())
+
+
+def shrink_frame(d, n, m):
+    factor = d.pick(1, 2, 3, 4, 12)
+    frame = d.rng.integers(0, d.pick(2, 256), (n * factor, m * factor, d.whole(1, 4)), np.uint8)
+    return d.pick(frame, frame, frame / 255), factor
+
+
+def two_layers(d, n, m):
+    hidden, outputs = d.size(), d.size()
+    weights = [d.array(m, hidden), d.array(hidden), d.array(hidden, outputs), d.array(outputs)]
+    return d.pick(d.array(m), d.array(n, m)), weights
+
+
+def imagine(d, n, m):
+    mix = d.rng.normal(size=m)
+    return lambda state, action: mix * state + action, d.array(m), d.indices(n - 1, 2)
+
+
+def good_enough(d, n, m):
+    n = d.pick(n, m, n + m)
+    returns = d.pick(1, 64) * (8 * d.array(n)).round() / 8  # eighths add up exactly
+    near = float(returns[-m:].mean()) + d.pick(0, 0, 0.001, -0.001, 0.3, -0.3)
+    return returns.tolist(), m, d.pick(near, near, d.number())
+
+
+# By exercise: (a Draw, two sizes) -> arguments.
+DOMAINS = {
+    "discounted_return": lambda d, n, m: (d.array(n).tolist(), d.share()),
+    "descend": lambda d, n, m: (*d.arrays(2, n), d.positive() / 10),
+    "staleness": lambda d, n, m: (read := d.pick(0, n, 999 * n), read + d.pick(0, m, 30 * m)),
+    "bellman_sweep": bellman_sweep,
+    "table_backup": lambda d, n, m: (
+        (d.number(), d.number(), d.array(n), d.flag(), d.share(), d.share())
+    ),
+    "boltzmann_probabilities": lambda d, n, m: (d.array(n), d.pick(0.001, d.positive())),
+    "running_mean": lambda d, n, m: (d.array(n), m),
+    "dqn_targets": lambda d, n, m: (d.array(n), d.array(n, m), 1.0 * d.indices(n, 2), d.share()),
+    "double_value": lambda d, n, m: d.arrays(2, n, m),
+    "dueling_q": lambda d, n, m: (d.array(n, 1), d.array(n, m)),
+    "soft_step": lambda d, n, m: (*d.arrays(2, n), d.pick(0.0, d.share(), d.share())),
+    "window": window,
+    "last_frames": lambda d, n, m: (d.array(n, d.size()), m),
+    "lstm_step": lambda d, n, m: (d.array(4 * n), d.array(n)),
+    "loss_mask": lambda d, n, m: (1.0 * (np.arange(n) < m), d.flag(), d.whole(0, n)),
+    "returns_to_go": lambda d, n, m: (d.array(n).tolist(),),
+    "reinforce_loss": lambda d, n, m: (
+        (*single(d.array(n, 4)), np.int32(d.indices(n, 4)), *single(d.array(n)))
+    ),
+    "add_to_buffer": add_to_buffer,
+    "subtract_baseline": lambda d, n, m: (d.array(n), d.indices(n, m), d.array(m)),
+    "clip_then_add": lambda d, n, m: (
+        {name: d.array(n) for name in ["policy", "value", "entropy"][: d.whole(1, 3)]},
+        d.positive(),
+    ),
+    "degrees_between": degrees_between,
+    "clip_trunk": clip_trunk,
+    "hidden_weight": lambda d, n, m: (abs(d.number()), abs(d.number()), d.positive()),
+    "staleness_of_turns": lambda d, n, m: (d.turns(),),
+    "delayed_descent": lambda d, n, m: (d.pick(1, 3) * d.share(), n - 1, d.pick(1, 2) * m - 1),
+    "useful_share": lambda d, n, m: (d.array(n), d.nonzero(n)),
+    "scale_or_drop": lambda d, n, m: (d.array(n), d.whole(0, d.pick(10, 10, 60))),
+    "racing_counter": lambda d, n, m: (d.turns(),),
+    "collision_share": lambda d, n, m: (
+        d.pick(1, 1e-6) * d.array(n + 1, m) * (d.rng.random((n + 1, m)) < d.pick(0.2, 0.5, 1)),
+    ),
+    "steps_by_owner": lambda d, n, m: (
+        [d.pick(1, -1) * d.positive() for _ in range(n)],
+        d.indices(n, m).tolist(),
+    ),
+    "steady_speed": steady_speed,
+    "gaussian_ratio": gaussian_ratio,
+    "clipped_objective": lambda d, n, m: (
+        (np.array([d.positive() * d.share() for _ in range(n)]), d.array(n), 0.6 * d.share())
+    ),
+    "combine_gradients": combine_gradients,
+    "rmsprop_steps": lambda d, n, m: (
+        (d.array(n).tolist(), d.positive(), d.pick(1e-7, d.positive()))
+    ),
+    "retrace_targets": retrace_targets,
+    "correction_weight": lambda d, n, m: (d.policy(n + 1), d.policy(n + 1), d.positive()),
+    "kl_from_average": lambda d, n, m: (d.policy(n + 1), d.policy(n + 1)),
+    "project_direction": lambda d, n, m: (d.array(n), d.nonzero(n), abs(d.number())),
+    "shrink_frame": shrink_frame,
+    "convolved_side": lambda d, n, m: (n + d.whole(0, d.pick(3, 200)), n, m),
+    "blended_advantages": lambda d, n, m: (
+        (d.array(n), d.array(n + 1), d.share(), d.pick(0.0, d.share(), d.share()))
+    ),
+    "entry_sizes": lambda d, n, m: (abs(d.array(n)), 1 + d.indices(n, d.pick(5, 5000))),
+    "training_pairs": lambda d, n, m: (d.array(n + 1, m), d.indices(n, 2)),
+    "two_layers": two_layers,
+    "imagine": imagine,
+    "good_enough": good_enough,
+    "repaired_policy_loss": lambda d, n, m: single(-abs(d.array(n)), d.array(n)),
+    "repaired_value_loss": lambda d, n, m: single(d.array(n, 1), d.array(n)),
+    "repaired_last_value": lambda d, n, m: (d.number(), d.flag(), d.flag()),
+    "repaired_td_loss": lambda d, n, m: (*single(*d.arrays(3, n)), d.share()),
+    "repaired_first_state": lambda d, n, m: (d.array(n), d.flag()),
+    "repaired_follow": lambda d, n, m: (*single(*d.arrays(2, n)), m - 1),
+    "repaired_step_shares": lambda d, n, m: single(np.arange(n) < m),
+    "boat_step": lambda d, n, m: (d.number(), d.number(), d.whole(0, 2)),
+    "cap_value": cap_value,
+    "elite_episodes": lambda d, n, m: (d.array(n).tolist(), d.whole(1, n)),
+    "seeds_needed": lambda d, n, m: (d.array(n + 1), 1.0137 * d.positive()),
+}
+
+
+def _is_a_best_pick(result, online, lagging):
+    rows = zip(result, online, lagging, strict=True)
+    return all(np.ndim(r) == 0 and r in rates[picks == max(picks)] for r, picks, rates in rows)
+
+
+def _is_an_elite(result, returns, keep):
+    best = sorted(returns)[::-1][:keep]
+    return (
+        min(result) >= 0 and len(set(result)) == keep and [returns[int(i)] for i in result] == best
+    )
+
+
+# Where the text allows several results.
+EITHER = {"double_value": _is_a_best_pick, "elite_episodes": _is_an_elite}
+
+
+class Oracle:
+    def __init__(self, exercise, count):
+        self.exercise = exercise
+        draw = Draw(np.random.default_rng(1))
+        self.inputs = [DOMAINS[exercise.name](draw, draw.size(), draw.size()) for _ in range(count)]
+        self.truth = functools.cache(lambda i: self._call(exercise.answer, i)[0])
+        self.order = list(range(count))
+        names = exercise.answer.__code__.co_varnames
+        self.kept = [names.index(name) for name in exercise.unchanged]
+
+    def counterexample(self, function):
+        """Arguments on which `function` is wrong, or None."""
+        with warnings.catch_warnings(action="ignore"):
+            for place, i in enumerate(self.order):
+                if not self._is_right(function, i):
+                    self.order.insert(0, self.order.pop(place))  # it may well catch the next too
+                    return self.inputs[i]
+        return None
+
+    def _call(self, function, i):
+        given, observe = copy.deepcopy(self.inputs[i]), self.exercise.observe
+        return observe(function, *given) if observe else function(*given), given
+
+    def _is_right(self, function, i):
+        truth, arguments = self.truth(i), self.inputs[i]
+        try:
+            result, given = self._call(function, i)
+            if not all(_same(given[k], arguments[k]) for k in self.kept):
+                return False
+            either = EITHER.get(self.exercise.name)
+            return either(result, *arguments) if either else _same(result, truth)
+        except Exception:
+            return False
+
+
+def _same(a, b):
+    if a is None or b is None or isinstance(b, str):
+        return type(a) is type(b) and a == b
+    if isinstance(b, dict):
+        return a.keys() == b.keys() and all(_same(a[key], b[key]) for key in b)
+    if isinstance(b, list | tuple) and not all(isinstance(each, int | float) for each in b):
+        return len(a) == len(b) and all(map(_same, a, b))
+    a, b = np.asarray(a, float), np.asarray(b, float)
+    return a.shape == b.shape and bool((abs(a - b) <= 1e-5 + 1e-4 * abs(b)).all())
