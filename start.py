@@ -41,7 +41,8 @@ CAUSES = (
         "The package index's certificate is not trusted. Behind a proxy, set PIP_CERT to its own.",
     ),
     (
-        r"Retry\(total=0|Max retries exceeded|Read timed out|incomplete-download|connection-(failed|timeout)",
+        r"Retry\(total=0|Max retries exceeded|Read timed out"
+        r"|connection-failed|connection-timeout|incomplete-download",
         "The package index could not be reached. Check the network connection.",
     ),
     (

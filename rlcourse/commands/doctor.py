@@ -100,6 +100,10 @@ def tensorflow_step() -> str:
 
 def widgets() -> str:
     """JupyterLab must find the browser's half of each widget library, and this Python's kernel."""
+    if _version("google-colab"):
+        return "Colab draws them itself"
+    if advice := old_widgets():
+        raise Problem(*advice)
     mend = f"{PIP} install --force-reinstall --no-deps jupyterlab_widgets anywidget ipykernel"
     paths = "from jupyter_core.paths import jupyter_path; print(*jupyter_path(), sep='\\n')"
     folders = _try(f"import anywidget, ipykernel, ipywidgets; {paths}", mend).splitlines()
@@ -107,6 +111,17 @@ def widgets() -> str:
         if not any(Path(each, "labextensions", extension).is_dir() for each in folders):
             raise Problem(f"JupyterLab cannot find the extension {extension}.", mend)
     return "JupyterLab has both extensions (open it with `rlcourse lab`, so that it is this one)"
+
+
+def old_widgets() -> tuple[str, str] | None:
+    """The problem and its mend. Installing leaves ipywidgets 7 in place, since Colab needs it."""
+    found = _version("ipywidgets") or ""
+    if not found.startswith("7."):
+        return None
+    return (
+        f"In JupyterLab the course needs ipywidgets 8, not {found}.",
+        f'{PIP} install "ipywidgets>=8.1,<9"',
+    )
 
 
 def worker_processes() -> str:

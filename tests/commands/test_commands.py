@@ -108,6 +108,15 @@ def test_the_doctor_never_advises_a_second_build(site, monkeypatch, required, pr
         doctor.versions()
 
 
+def test_the_doctor_accepts_ipywidgets_7_only_on_colab(site):
+    assert doctor.old_widgets() is None
+    site("ipywidgets", "7.7.1", "unused")
+    with pytest.raises(doctor.Problem, match=r'not 7.7.1.*install "ipywidgets>=8'):
+        doctor.widgets()
+    site("google-colab", "1.0.0", "unused")
+    assert "Colab" in doctor.widgets()
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_installed_outside_the_checkout(source, tmp_path):
