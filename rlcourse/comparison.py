@@ -107,11 +107,13 @@ class Comparison:
         source = "Stored result. " if self.stored else ""
         lines = [f"{source}{self.measure[:1].upper()}{self.measure[1:]}, with 95% intervals:"]
         for name in self.scores:
-            line = f"{name}: {self.interval(name)} over {len(self.scores[name])} seeds."
+            seeds = len(self.scores[name])
+            line = f"{name}: {self.interval(name)} over {seeds} seed{'s' * (seeds != 1)}."
             if name in others:
                 gap = self.difference(name, first)
                 finding = "Higher than" if gap.low > 0 else "Lower than" if gap.high < 0 else ""
-                line += f" {finding or 'No detectable difference from'} {first}: {gap}."
+                finding = finding or "No detectable difference from"
+                line += f" {finding} {first}: the difference in means is {gap}."
             lines.append(line)
         if self.seeds < 5:
             lines.append("Fewer than five seeds say little.")

@@ -16,9 +16,17 @@ def test_intervals_and_verdict():
     result = rl.compare({"a": paying(0), "b": paying(1), "<c>": paying(9)}, 5, progress=False)
     assert list(result.scores["b"]) == [1, 2, 3, 4, 5]
     assert result.interval("b")[1:] == pytest.approx(stats.t.interval(0.95, 4, 3, 0.5**0.5))
-    assert "No detectable difference from a: 1 " in result.verdict
-    assert "Higher than a: 9 " in result.verdict
+    assert "No detectable difference from a: the difference in means is 1 (" in result.verdict
+    assert "Higher than a: the difference in means is 9 (" in result.verdict
     assert len(rl.plot(result).axes[0].lines) == 3
+
+
+def test_a_verdict_tells_a_score_from_a_difference():
+    scores = {"X": np.array([499.0, 501]), "Y": np.array([261.0, 263])}
+    assert rl.Comparison(np.zeros(0), {}, scores).verdict.splitlines()[2] == (
+        "Y: 262 (249 to 275) over 2 seeds. "
+        "Lower than X: the difference in means is -238 (-244 to -232)."
+    )
 
 
 def test_the_difference_is_welchs():
