@@ -100,6 +100,20 @@ class Maze(CourseEnv):
         row = whole_number("row", row, 0, height - 1)
         return row * width + whole_number("column", column, 0, width - 1)
 
+    def reachable(self) -> set[int]:
+        """The states that an episode can get to, the start among them.
+
+        >>> Maze("SF.G").reachable()
+        {0, 1}
+        """
+        found, frontier = {self.start}, [self.start]
+        while frontier:
+            state = frontier.pop()
+            if self.cells[state] not in _PRIZES:
+                frontier += set(self.destinations[state]) - found
+                found.update(self.destinations[state])
+        return found
+
     def reference_returns(self) -> dict[str, float]:
         """The exact mean undiscounted returns of random and of best play, within the time limit."""
         uniform = np.full((len(self.cells), len(MOVE_NAMES)), 1 / len(MOVE_NAMES))

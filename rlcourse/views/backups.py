@@ -12,6 +12,7 @@ from rlcourse.update import checks
 from rlcourse.update.actor import best_action
 from rlcourse.views.canvas import View
 from rlcourse.views.grids import draw_q_values, outline
+from rlcourse.views.maze_editor import goal_warning
 from rlcourse.views.play_grid import MOVE_BUTTONS
 
 __all__ = ["Backups"]
@@ -39,6 +40,7 @@ class Backups(View):
         )  # a copy, so that other cells cannot move the agent
         self.backup, self.discount, self.seed = backup, discount, seed
         self.exact = optimal_q_values(self.maze, discount)
+        self._learnable = [s for s in self.maze.reachable() if self.maze.cells[s] in "S."]
         self._forget()
         sliders = {
             "rate": widgets.FloatSlider(0.5, min=0.05, max=1, step=0.05, continuous_update=False),
@@ -57,7 +59,11 @@ class Backups(View):
         self._rng = np.random.default_rng([self.seed, 1])
         self.maze.reset(seed=self.seed)
         self._last: tuple[int, int, int] | None = None  # state, move, next state
-        self._sum = "Every entry starts at 0. Choose a move, or let the agent choose.\n"
+        self._sum = (
+            "Every entry starts at 0. Choose a move, or let the agent choose.\nThe discount is "
+            f"{self.discount:g}, the slip {self.maze.slip:g} and the step reward "
+            f"{self.maze.step_reward:zg}."
+        )
 
     def _run(self, steps: int) -> None:
         for _ in range(steps):
@@ -78,8 +84,9 @@ class Backups(View):
             if terminated
             else f"the target is {reward:g} + {self.discount:g} × {future:.3f} = {target:.3f}"
         )
+        slip = ", but it slips" * (after != self.maze.destinations[state][move])
         self._sum = (
-            f"Step {self.steps:,}, {MOVE_NAMES[move]}: {why}."
+            f"Step {self.steps:,}, {MOVE_NAMES[move]}{slip}: {why}."
             + " Time is up." * truncated
             + " Back to the start." * (terminated or truncated)
             + f"\nThe framed entry goes {rate:.0%} of the way there, from {old:.3f} to "
@@ -99,8 +106,9 @@ class Backups(View):
             for ax in axes:
                 outline(ax, *divmod(state, width), move, lw=1.5)
             outline(axes[0], *divmod(after, width), ls=":", lw=1.5)
-        errors = np.abs(self.q - self.exact)[[cell in "S." for cell in self.maze.cells]]
+        errors = np.abs(self.q - self.exact)[self._learnable]
+        which = "reachable " * (len(errors) < sum(cell in "S." for cell in self.maze.cells))
         return (
-            f"{self._sum}\n{np.sum(errors < 0.01)} of {errors.size} entries are within 0.01 of "
-            f"exact. The largest error is {errors.max():.3f}."
+            f"{self._sum}\n{np.sum(errors < 0.01)} of {errors.size} {which}entries are within 0.01 "
+            f"of exact. The largest error is {errors.max():.3f}.{goal_warning(self.maze)}"
         )

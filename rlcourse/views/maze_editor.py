@@ -24,6 +24,8 @@ class MazeEditor(View):
     """`solve(maze, discount)` gives the Q-values to draw. `maze` and `q` are those on screen.
 
     While the text is no maze, the caption says why, and the picture keeps the last one that was.
+    A new editor takes over the typing and the settings of a `previous` one, so that running a cell
+    again loses nothing. Reset goes back to `text`.
 
     >>> editor = MazeEditor("S.G")
     >>> editor.caption
@@ -31,7 +33,10 @@ class MazeEditor(View):
     """
 
     def __init__(
-        self, text: str = DEFAULT_MAP, solve: Callable[[Maze, float], np.ndarray] = optimal_q_values
+        self,
+        text: str = DEFAULT_MAP,
+        solve: Callable[[Maze, float], np.ndarray] = optimal_q_values,
+        previous: "MazeEditor | None" = None,
     ) -> None:
         self.solve, self.maze = solve, _read(text)
         spaced = "\n".join(" ".join(row) for row in self.maze.rows)
@@ -46,18 +51,32 @@ class MazeEditor(View):
         each = widgets.Checkbox(description="all four Q-values", indent=False)
         each.layout.width = "auto"
         controls = {"text": area, **sliders, "each_move": each}
-        super().__init__(self._draw, controls, size=(6.2, 3.4))
+        self._starts = {name: control.value for name, control in controls.items()}
+        if isinstance(previous, MazeEditor):
+            self.maze = previous.maze
+            for name, control in controls.items():
+                control.value = previous.controls[name].value
+        super().__init__(self._draw, controls, {"Reset": self._reset}, size=(6.2, 3.4))
         area.description = ""
         area.add_class("rl-map")
         bar, image, caption = widgets.HBox(list(sliders.values())), self.image, self._caption
         bar.layout.flex_flow = "row wrap"
-        side = widgets.VBox([area, widgets.HTML(_KEY), each], layout={"flex": "0 0 210px"})
+        side = widgets.VBox([area, widgets.HTML(_KEY), each, self.buttons["Reset"]])
+        side.layout.flex, side.layout.align_items = "0 0 210px", "flex-start"
         caption.layout.max_width = "816px"
         self.children = [
             bar,
             widgets.HBox([side, image], layout={"align_items": "center"}),
             caption,
         ]
+
+    @property
+    def discount(self) -> float:
+        return self.controls["discount"].value
+
+    def _reset(self) -> None:
+        for name, value in self._starts.items():
+            self.controls[name].value = value
 
     def _draw(
         self, ax: Axes, text: str, discount: float, slip: float, step_reward: float, each_move: bool
@@ -72,7 +91,17 @@ class MazeEditor(View):
         (draw_q_values if each_move else draw_values)(ax, maze.rows, self.q)
         start = self.q[maze.start]
         best = " or ".join(MOVE_NAMES[move] for move in best_moves(start)) or "all four tie"
-        return fault or f"The start is worth {start.max():.3f}. Best first move: {best}."
+        worth = f"The start is worth {start.max():z.3f}. Best first move: {best}."
+        return fault or worth + goal_warning(maze)
+
+
+def goal_warning(maze: Maze) -> str:
+    """A sentence to end a caption with, or nothing if the agent can get to a goal."""
+    if "G" not in maze.cells:
+        return " This maze has no goal: mark a cell with G."
+    if all(maze.cells[state] != "G" for state in maze.reachable()):
+        return " No goal can be reached from the start."
+    return ""
 
 
 def _read(text: str) -> Maze:

@@ -56,3 +56,24 @@ def test_the_widgets_follow_their_controls(lab):
         assert nb.evaluate("len(curve.axes.lines)") == 2
         assert nb.evaluate("'tensorflow' in __import__('sys').modules") is False
         assert nb.console_errors == []
+
+
+def test_a_typed_maze_outlives_a_rerun_and_reaches_the_backups(lab):
+    code = [cell.source for cell in read(LESSON).cells if cell.cell_type == "code"]
+    answers = "from rlcourse.classroom.exercises.lesson01 import bellman_sweep, table_backup"
+    cells = [
+        f"{code[0]}\n{answers}\nsweep, maze = bellman_sweep, rl.Maze()",
+        *(source for source in code if "MazeEditor(" in source or "Backups(" in source),
+    ]
+    with lab.open(cells=cells, quick=True) as nb:
+        nb.run_all()
+        nb.output(1).locator("textarea").fill("S . F\n. . .")
+        expect(nb.output(1)).to_contain_text("This maze has no goal")
+        nb.run(1)
+        expect(nb.output(1).locator("textarea")).to_have_value("S . F\n. . .")
+        nb.run(2)
+        expect(nb.output(2)).to_contain_text("of 20 entries")
+        expect(nb.output(2)).to_contain_text("This maze has no goal")
+        nb.output(1).get_by_role("button", name="Reset").click()
+        expect(nb.output(1)).to_contain_text("The start is worth 0.590.")
+        assert nb.console_errors == []

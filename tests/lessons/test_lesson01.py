@@ -67,6 +67,73 @@ def test_the_editor_keeps_the_text_and_the_last_good_maze():
     assert "all four tie" in editor.caption
 
 
+def run_cell(marker, names):
+    [source] = [cell.source for cell in read(LESSON).cells if marker in cell.source]
+    exec(source, names)
+
+
+def test_a_typed_maze_survives_a_rerun_and_is_the_one_that_backups_learns():
+    names = {"maze": rl.Maze(), "table_backup": table_backup}
+    names["sweep"] = rl.exercise("bellman_sweep").answer
+    run_cell("import rlcourse as rl", names)
+    run_cell("MazeEditor(", names)
+    typed = {"text": "S . G\n. F .", "discount": 0.5, "slip": 0.2, "step_reward": -0.1}
+    for name, value in typed.items():
+        names["editor"].controls[name].value = value
+    run_cell("MazeEditor(", names)
+    editor = names["editor"]
+    assert {name: editor.controls[name].value for name in typed} == typed
+
+    run_cell("Backups(", names)
+    assert names["backups"].maze.rows == ("S.G", ".F.")
+    assert names["backups"].exact == pytest.approx(editor.q)
+    assert "discount is 0.5, the slip 0.2 and the step reward -0.1." in names["backups"].caption
+
+    editor.buttons["Reset"].click()
+    assert editor.q == pytest.approx(optimal_q_values(rl.Maze(), 0.9))
+
+
+def test_a_rerun_keeps_a_half_typed_map_and_the_last_good_maze():
+    first = MazeEditor()
+    for text in ("S.G", "S.G\n."):
+        first.controls["text"].value = text
+    second = MazeEditor(previous=first)
+    assert second.controls["text"].value == "S.G\n." and second.maze.rows == ("S.G",)
+    assert "Ragged row" in second.caption
+
+
+@pytest.mark.parametrize(
+    ("text", "warning"),
+    [("S.F", "has no goal"), ("S#G", "No goal can be reached"), ("SFG", "No goal can be reached")],
+)
+def test_a_maze_that_cannot_be_won_is_called_so(text, warning):
+    assert warning in MazeEditor(text).caption
+    assert warning in Backups(table_backup, rl.Maze(text)).caption
+
+
+def test_backups_counts_only_entries_that_can_be_learned_and_names_a_slip():
+    view = Backups(table_backup, rl.Maze("SG.\n###", slip=1))
+    assert "of 4 reachable entries" in view.caption and "goal" not in view.caption
+    press(view, RIGHT)
+    assert view.caption.startswith("Step 1, right, but it slips:")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(5))
+def test_with_slip_the_entries_keep_moving_and_a_lower_rate_calms_them(seed):
+    view, moves = Backups(table_backup, rl.Maze(slip=0.2), seed=seed), {}
+    view.controls["epsilon"].value = 1
+    for rate in (0.5, 0.05):
+        view.controls["rate"].value = rate
+        press(view, *["5,000 steps"] * 4)
+        tables = []
+        for _ in range(5):
+            press(view, "5,000 steps")
+            tables.append(view.q.copy())
+        moves[rate] = np.abs(np.diff(tables, axis=0)).mean()
+    assert moves[0.5] > max(0.01, 2 * moves[0.05])
+
+
 def test_each_trip_carries_the_news_one_cell_back():
     view = Backups(table_backup)
     trip = [RIGHT, RIGHT, DOWN, RIGHT, RIGHT, UP]
