@@ -32,6 +32,7 @@ class DQNUpdate(View):
 
     Samples are ranked by the size of their TD error. The grids show the chosen sample's field,
     with the agent put on each cell in turn. `grids` holds those Q-values, [rows, columns, 4].
+    In a grid of differences, bold marks the move that was best before the update.
     """
 
     def __init__(self, run: "Run", update: int = 0) -> None:
@@ -72,8 +73,8 @@ class DQNUpdate(View):
         axes[1].set_title("Q-values before", fontsize=10)
         if show in ("change", "lag"):
             unit = _unit(grids[show][free])
-            draw_q_values(axes[2], rows, grids[show] / unit)
-            axes[2].set_title(f"{_TITLES[show]}, in units of {unit:g}", fontsize=10)
+            draw_q_values(axes[2], rows, grids[show] / unit, best_of=grids["before"])
+            axes[2].set_title(f"{_TITLES[show]} (unit: {unit:g})", fontsize=10)
         else:
             draw(axes[2], rows, grids[show], limit)
             axes[2].set_title(_TITLES[show], fontsize=10)

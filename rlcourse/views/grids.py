@@ -57,14 +57,23 @@ def draw_values(
 
 
 def draw_q_values(
-    ax: Axes, rows: Sequence[str], q: ArrayLike, limit: float | None = None, blank: str = "#GF"
+    ax: Axes,
+    rows: Sequence[str],
+    q: ArrayLike,
+    limit: float | None = None,
+    blank: str = "#GF",
+    best_of: ArrayLike | None = None,
 ) -> None:
-    """Each cell in four triangles, one for each move, with the best in bold."""
+    """Each cell in four triangles, one for each move, with the best in bold.
+
+    Where `q` holds something else, such as changes, `best_of` has the Q-values that rank the moves.
+    """
     table = _table(rows, q, blank)
+    ranked = table if best_of is None else _table(rows, best_of, blank)
     _paint(ax, rows, table, limit, quartered=True)
     marks = []
     for row, column in np.argwhere(np.isfinite(table).all(axis=2)):
-        best = best_moves(table[row, column])
+        best = best_moves(ranked[row, column])
         if max(table.shape[:2]) > _MOST_WITH_NUMBERS // 2:
             marks += [(_arrow(move), column, row) for move in best]
             continue

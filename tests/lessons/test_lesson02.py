@@ -1,6 +1,7 @@
 """Lesson 02: the update widget, the arithmetic of lagging, and each claim about learning."""
 
 from functools import partial
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from rlcourse.classroom.exercises.lesson02 import double_value, dqn_targets, due
 from rlcourse.classroom.experiments import lesson02 as experiments
 from rlcourse.envs import GridWorld, nearest_goal_player, random_player
 from rlcourse.envs.players import mean_return
+from rlcourse.views import grids
 from rlcourse.views.dqn_update import DQNUpdate
 from tests.toys import train
 
@@ -67,6 +69,17 @@ def test_the_lag_starts_at_zero_and_every_choice_draws(view):
         assert view.caption.startswith("Update 0,")
         pictures.add(bytes(view.image.value))
     assert len(pictures) == 4
+
+
+@pytest.mark.parametrize("show", ["change", "lag"])
+def test_bold_in_a_grid_of_differences_is_still_the_best_move(view, show):
+    view.controls["update"].value = view.controls["update"].max
+    view.controls["show"].value = show
+    with mock.patch.object(grids, "_number", wraps=grids._number) as number:
+        view.redraw()
+    middle, right = np.reshape([call.args[2] for call in number.call_args_list], (2, -1, 4))
+    assert middle.sum(axis=1).min() == 1 and (right == middle).all()
+    assert np.mean(view.grids[show].argmax(axis=2) != view.grids["before"].argmax(axis=2)) > 0.3
 
 
 def test_the_widget_serves_a_maze_without_a_target_network():
