@@ -17,8 +17,9 @@ GRADIENTS = np.array(
 )
 WORKERS = len(GRADIENTS)
 SHOWN = 21  # pushes that fit on the chart
+_GREY = COLOURS["neutral"]
 _MARKS = {
-    "buffered": ("o", COLOURS["neutral"]),
+    "buffered": ("o", _GREY),
     "applied": ("s", COLOURS["applied"]),
     "dropped": ("X", COLOURS["stale"]),
 }
@@ -50,6 +51,7 @@ class ChiefBuffer(View):
 
     def __init__(self) -> None:
         self.order: list[int] = []
+        self._refused: int | None = None  # a waiting worker whose button was just pressed
         buttons = {f"Worker {n}": partial(self._push, n) for n in range(WORKERS)}
         controls = {
             "wait_for": widgets.IntSlider(WORKERS, min=1, max=WORKERS),
@@ -88,15 +90,16 @@ class ChiefBuffer(View):
         return arrivals[-1].buffer if arrivals and arrivals[-1].status != "applied" else ()
 
     def _push(self, worker: int) -> None:
-        if worker not in self._waiting():
+        if worker in self._waiting():
+            self._refused = worker
+        else:
             self.order.append(worker)
 
     def _draw(self, axes: Any, wait_for: int, reduce: str) -> str:
         (plane, chart), arrivals = axes, self.arrivals()
         if not plane.get_xlabel():
-            plane.set(xlim=(-0.5, 7.6), ylim=(-1.7, 4.7))
+            plane.set(xlim=(-0.5, 7.6), ylim=(-1.7, 5.3))
             plane.set(xlabel="gradient of weight 1", ylabel="gradient of weight 2")
-            plane.set_title("The buffer, head to tail", fontsize=10)
             chart.set(xlim=(-1, SHOWN), ylim=(WORKERS - 0.4, -1.9), xticks=[])
             chart.set(xlabel="the latest pushes, in order", ylabel="worker", yticks=range(WORKERS))
             chart.set_title("What became of each push", fontsize=10)
@@ -106,33 +109,52 @@ class ChiefBuffer(View):
         # to restyle the notebook as we take to draw.
         for n in range(WORKERS):
             self.buttons[f"Worker {n}"].style.text_color = "#8A8F98" if n in waiting else None
+        refused, self._refused = self._refused, None
         if last is None:
+            plane.set_title("The buffer, head to tail", fontsize=10)
+            for ax, words in ((plane, "empty"), (chart, "no pushes yet")):
+                ax.text(0.5, 0.5, words, transform=ax.transAxes, ha="center", color=_GREY)
             return "All seven workers have a gradient from version 0. Press a button to push one."
 
-        corners = np.cumsum([[0, 0], *GRADIENTS[list(last.buffer)]], axis=0)
-        for worker, tail, tip in zip(last.buffer, corners, corners[1:], strict=False):
-            arrow(plane, tip, COLOURS["neutral"], start=tail, width=1.2)
-            x, y = GRADIENTS[worker] / np.linalg.norm(GRADIENTS[worker])
-            beside = (tail + tip) / 2 + 0.3 * np.array([-y, x])
-            plane.text(*beside, str(worker), fontsize=9, ha="center", va="center")
+        # A push is only ever dropped after a step, so an empty buffer has a step to show.
+        shown = next(each for each in reversed(arrivals) if each.status != "dropped")
+        length = self._draw_buffer(plane, shown, reduce)
+        step = f"{reduce} of {wait_for}, of length {length:.2f}"
         count = f"The buffer holds {len(last.buffer)} of {wait_for}."
+        if refused is not None:
+            return f"Worker {refused} is waiting for the chief's step, and cannot push. {count}"
         if last.status == "dropped":
             return (
                 f"Worker {last.worker} read version {last.version_read}, but the chief is at "
                 f"version {last.version}: its gradient is dropped, and it reads again. {count}"
+                + f" On the left is the latest step: the {step}."
+                * (not last.buffer)
             )
         if last.status == "buffered":
             return (
                 f"Worker {last.worker} waits. {count} The weights stay at version {last.version}."
             )
-        combined = corners[-1] / (wait_for if reduce == "mean" else 1)
-        arrow(plane, combined, COLOURS["applied"], f"the {reduce}", width=3)
-        plane.legend(loc="upper left", fontsize=9, frameon=False)
         return (
-            f"Worker {last.worker} fills the buffer. The optimizer gets the {reduce} of "
-            f"{wait_for}, of length {np.linalg.norm(combined):.2f}, and makes version "
-            f"{last.version + 1}. Those who took part read it and go on."
+            f"Worker {last.worker} fills the buffer. The optimizer gets the {step}, and makes "
+            f"version {last.version + 1}. Those who took part read it and go on."
         )
+
+    def _draw_buffer(self, plane: Any, arrival: Arrival, reduce: str) -> float:
+        """The buffer just after this push. Returns the length of its sum or mean."""
+        corners = np.cumsum([[0, 0], *GRADIENTS[list(arrival.buffer)]], axis=0)
+        for worker, tail, tip in zip(arrival.buffer, corners, corners[1:], strict=False):
+            arrow(plane, tip, _GREY, start=tail, width=1.2)
+            x, y = GRADIENTS[worker] / np.linalg.norm(GRADIENTS[worker])
+            beside = (tail + tip) / 2 + 0.3 * np.array([-y, x])
+            plane.text(*beside, str(worker), fontsize=9, ha="center", va="center")
+        combined = corners[-1] / (len(arrival.buffer) if reduce == "mean" else 1)
+        which = ""
+        if arrival.status == "applied":
+            arrow(plane, combined, COLOURS["applied"], f"the {reduce}", width=3)
+            plane.legend(loc="lower right", fontsize=9, frameon=False)
+            which = f" that made version {arrival.version + 1}"
+        plane.set_title(f"The buffer{which}, head to tail", fontsize=10)
+        return float(np.linalg.norm(combined))
 
     def _draw_pushes(self, chart: Any, arrivals: list[Arrival]) -> None:
         for status, (marker, colour) in _MARKS.items():
@@ -140,7 +162,7 @@ class ChiefBuffer(View):
             workers = [arrivals[i].worker for i in places]
             chart.plot(places, workers, marker, color=colour, ms=7, label=status)
             if status == "applied":
-                chart.vlines(np.add(places, 0.5), -0.5, WORKERS, color=colour, lw=0.8)
+                chart.vlines(np.add(places, 0.5), -0.5, WORKERS - 0.5, color=colour, lw=0.8)
         chart.legend(
             loc="upper center", ncols=3, fontsize=9, frameon=False, handletextpad=0.1, borderpad=0
         )

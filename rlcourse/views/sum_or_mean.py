@@ -16,6 +16,8 @@ __all__ = ["SumOrMean"]
 
 RATE = 1e-3
 DOTS = 600  # weights in the right panel
+SIZES = (-7.2, -0.7)  # the ends of its axis, as powers of ten
+_BELOW_LEGEND = 0.86  # of the left panel's height
 Combine = Callable[[np.ndarray, str, float], np.ndarray]  # one buffer, "sum" or "mean", clip limit
 
 
@@ -79,35 +81,61 @@ class SumOrMean(View):
         self.controls["epsilon"].disabled = optimizer == "SGD"
         if not chart.get_xlabel():
             chart.set(xlim=(0, count + 1), xlabel="optimizer step", ylabel="length of the step")
-            ticks = [f"{digit}e{power}" for power in range(-9, 2) for digit in (1, 3)]
-            chart.set_yticks(np.log10([float(tick) for tick in ticks]), ticks)
             dots.set_xticks([-6, -4, -2], ["0.000001", "0.0001", "0.01"])
-            dots.set(xlim=(-6.7, -0.7), xlabel="typical size of the weight's mean gradient")
-            dots.set(ylim=(0, workers * 1.1), yticks=sorted({1, workers}))
+            dots.set(xlim=SIZES, xlabel="typical size of the weight's mean gradient")
+            dots.set(ylim=(-0.3 * workers, 1.2 * workers), yticks=sorted({0, 1, workers}))
             dots.set_ylabel("step under sum / under mean")
+            chart.yaxis.set_label_coords(-0.15, 0.5)  # leaves room for wider numbers later
             chart.set_title("All weights together", fontsize=10)
             dots.set_title("Single weights, at the chosen step", fontsize=10)
 
         lengths = {how: np.linalg.norm(each, axis=1) for how, each in steps.items()}
         for i, (how, length) in enumerate(lengths.items()):
             chart.plot(range(1, count + 1), _log(length), label=how, **series_style(i))
-        heights = _log(np.concatenate(list(lengths.values())))
-        low, high = max(heights.min(), -9), max(heights.max(), -9)
-        chart.set_ylim(min(low - 0.1, high - 0.8), high + 0.3)  # at least two ticks, and the legend
-        chart.axvline(step, color=COLOURS["neutral"], lw=0.8)
+        _fit(chart, _log(np.concatenate(list(lengths.values()))))
+        chart.axvline(step, ymax=_BELOW_LEGEND, color=COLOURS["neutral"], lw=0.8)
         chart.legend(loc="upper right", ncols=2, fontsize=9, frameon=False, borderpad=0)
 
         mean, total = (each[step - 1, self._dots] for each in steps.values())
         typical = np.sqrt(self._squares[:step].mean(axis=0))
-        dots.hlines([1, workers], -7, 0, color=COLOURS["neutral"], lw=0.8, ls=":")
-        dots.plot(_log(typical), _divided(total, mean), ".", color=COLOURS["applied"], ms=4)
+        dots.hlines([1, workers], *SIZES, color=COLOURS["neutral"], lw=0.8, ls=":")
+        about_dots = _draw_dots(dots, _log(typical), _divided(total, mean))
         ratios = self.ratios()
         return (
             f"Step {step} of {optimizer}: length {lengths['mean'][step - 1]:.3g} under the mean "
             f"and {lengths['sum'][step - 1]:.3g} under the sum, {ratios[step - 1]:.2f} times as "
             f"long. Over all {count} steps that factor runs from {np.fmin.reduce(ratios):.2f} to "
-            f"{np.fmax.reduce(ratios):.2f}."
+            f"{np.fmax.reduce(ratios):.2f}.{about_dots}"
         )
+
+
+def _fit(chart: Any, heights: np.ndarray) -> None:
+    """Limits that hold these logarithms, at least two ticks and, at the top, the legend."""
+    top = heights.max()
+    low = min(heights.min() - 0.1, top - 0.8)
+    high = low + (top - low) / _BELOW_LEGEND
+    digits, every = (1, 3) if high - low < 4 else (1,), math.ceil((high - low) / 8)
+    ticks = [f"{d}e{p}" for p in range(math.floor(low), math.ceil(high), every) for d in digits]
+    chart.set_yticks(np.log10([float(tick) for tick in ticks]), ticks)
+    chart.set_ylim(low, high)
+
+
+def _draw_dots(ax: Any, sizes: np.ndarray, factors: np.ndarray) -> str:
+    """Returns sentences on the dots that need them."""
+    ax.plot(sizes, factors, ".", color=COLOURS["applied"], ms=4)
+    x, y = np.clip(sizes, *ax.get_xlim()), np.clip(factors, *ax.get_ylim())
+    still = np.isnan(factors)
+    off = ~still & ((x != sizes) | (y != factors))
+    ax.plot(
+        x[off], y[off], "x", color=COLOURS["ink"], ms=4, mew=0.8, clip_on=False, in_layout=False
+    )
+    notes = {
+        "Below 0, where sum and mean move a weight opposite ways": factors < 0,
+        "Crosses on the edge, for dots off the chart": off,
+        "Not moved by the mean, so not drawn": still,
+    }
+    counts = [f"{what}: {n} of {len(x)}." for what, which in notes.items() if (n := which.sum())]
+    return "\n" + " ".join(counts) if counts else ""
 
 
 def _divided(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:

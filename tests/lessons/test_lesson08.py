@@ -68,6 +68,41 @@ def test_the_buffer_widget_decides_as_the_real_chief_does():
         assert any(each.status == "dropped" for each in view.arrivals()) == (wait_for < 7)
 
 
+def test_after_a_dropped_push_the_step_of_the_five_stays_on_show():
+    view = ChiefBuffer()
+    view.order += range(7)
+    view.controls["wait_for"].value = 5
+    plane = view.axes[0]
+    assert [text.get_text() for text in plane.texts if text.get_text()] == list("01234")
+    assert plane.lines[-1].get_xydata()[-1] == pytest.approx(GRADIENTS[:5].mean(axis=0))
+    assert "made version 1" in plane.get_title()
+    assert "dropped" in view.caption and "the mean of 5, of length 1.08" in view.caption
+
+
+def test_a_waiting_workers_button_says_why_nothing_happens():
+    view = ChiefBuffer()
+    for _ in range(2):
+        view.buttons["Worker 3"].click()
+    assert view.order == [3] and "Worker 3 is waiting" in view.caption
+    view.buttons["Worker 4"].click()
+    assert view.caption.startswith("Worker 4 waits.")
+
+
+def test_every_dot_is_shown_or_counted():
+    buffers = np.random.default_rng(0).normal(size=(30, 7, 200)) * 0.03
+    buffers *= np.random.default_rng(1).lognormal(size=(30, 1, 1))
+    buffers[..., :3] = 0
+    view = SumOrMean(buffers, lesson08.combine_gradients)
+    set_controls(view, optimizer="Adam", limit=1, step=30)
+    view.redraw()
+    ax = view.axes[1]
+    dots, crosses = (line.get_xydata() for line in ax.lines)
+    off = 197 - sum(ax.viewLim.contains(*dot) for dot in dots)
+    assert off == len(crosses) > 0 and all(ax.viewLim.contains(*each) for each in crosses)
+    assert f"off the chart: {off} of 200." in view.caption and "drawn: 3 of 200." in view.caption
+    assert f"opposite ways: {np.sum(dots[:, 1] < 0)} of 200." in view.caption
+
+
 def test_the_step_widget_uses_the_readers_function_and_each_control():
     buffers = np.random.default_rng(0).normal(size=(5, 7, 20))
     view = SumOrMean(buffers, lesson08.combine_gradients)
@@ -108,6 +143,8 @@ def test_the_five_things_to_see_in_real_buffers(seed):
     assert ratios("RMSProp", 1e-13) == pytest.approx(1, abs=0.03)
     assert 1.6 < np.median(ratios("Adam", 1e-3)) < 2.5 and ratios("Adam", 0.1).min() > 4
     assert np.ptp(ratios("Adam", limit=1)) > 0.3
+    by_mean, by_sum = view.steps().values()
+    assert np.mean(by_mean[29] * by_sum[29] < 0) > 0.02
     assert ratios("SGD", limit=0.03) == pytest.approx(1, rel=1e-4)
 
 
