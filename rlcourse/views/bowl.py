@@ -1,11 +1,14 @@
 """Three workers descend a 2-D bowl, and the reader chooses who moves next."""
 
 from functools import partial
+from itertools import count
 from typing import Any
 
 import ipywidgets as widgets
 import numpy as np
+from matplotlib.lines import Line2D
 from matplotlib.patches import Ellipse
+from matplotlib.ticker import EngFormatter
 
 from rlcourse.views.canvas import View, arrow
 from rlcourse.views.style import COLOURS
@@ -16,6 +19,9 @@ CURVATURE = np.array([0.25, 1.0])
 START = np.array([-4.0, 1.5])
 WORKERS = 3
 TURNS = 60  # that fit on the chart of the loss
+FRAME = np.array([[-5.3, -2.8], [5.3, 3.2]])  # the plane's corners, until the path needs more room
+_THOUSANDS = EngFormatter(sep="")
+_LOSSES = {-6: "0.000001", -3: "0.001", 0: "1", 3: "1000"}
 
 
 class Bowl(View):
@@ -65,32 +71,43 @@ class Bowl(View):
         (plane, chart), path, now = axes, self.path(), len(self.order)
         losses = 0.5 * (CURVATURE * path**2).sum(axis=1)
         if not plane.get_xlabel():
-            plane.set(xlim=(-5, 4), ylim=(-2.6, 3.2), xlabel="weight x", ylabel="weight y")
-            plane.set_aspect("equal")
-            chart.set(xlim=(-1, TURNS + 1), ylim=(-6, 4), xlabel="version", ylabel="loss")
-            chart.set_yticks([-6, -3, 0, 3], ["0.000001", "0.001", "1", "1000"])
+            self._frame(plane, chart)
+        heights = np.log10(np.maximum(losses, 1e-30))
+        zoom = _fit_plane(plane, path)
+        _fit_chart(chart, heights)
         for radius in (0.5, 1.0, 1.5, 2.0, 2.5):
             width, height = 2 * radius / np.sqrt(CURVATURE)
             plane.add_patch(Ellipse((0, 0), width, height, fill=False, color="#D1D5DB"))
         plane.plot(0, 0, "+", color=COLOURS["neutral"])
         plane.plot(*path.T, ".-", color=COLOURS["neutral"], lw=0.8, ms=4)
-        chart.plot(np.log10(np.maximum(losses, 1e-6)), ".-", color=COLOURS["ink"], lw=1, ms=4)
+        chart.plot(heights, ".-", color=COLOURS["ink"], lw=1, ms=4)
         self._mark_copies(plane, path)
         if not now:
             return "All three workers hold version 0. Press a worker's button to give it a turn."
 
         worker, before = self.order[-1], path[-2]
         read = self._version_read(worker, now - 1)
-        if np.abs(before).max() < 5:  # still in sight
-            arrow(plane, path[-1], COLOURS["stale"], "step taken", before, width=3)
-            fresh = before - rate * CURVATURE * before
-            arrow(plane, fresh, COLOURS["ink"], "step with a fresh gradient", before, "--", 1.2)
-            plane.legend(loc="upper right", ncols=2, fontsize=9, edgecolor="none", framealpha=1)
+        arrow(plane, path[-1], COLOURS["stale"], start=before, width=3)
+        fresh = before - rate * CURVATURE * before
+        arrow(plane, fresh, COLOURS["ink"], start=before, linestyle="--", width=1.2)
         change = "rose" if losses[-1] > losses[-2] else "fell"
         return (
             f"Worker {worker} read version {read} and pushed onto version {now - 1}: staleness "
             f"{now - 1 - read}. The loss {change} from {losses[-2]:.3g} to {losses[-1]:.3g}."
+            + (" The map has zoomed out, to keep the path in sight." if zoom > 1 else "")
             + (" The chart is full: press Reset or Undo." if now == TURNS else "")
+        )
+
+    def _frame(self, plane: Any, chart: Any) -> None:
+        plane.set(xlabel="weight x", ylabel="weight y", aspect="equal")
+        chart.set(xlim=(-1, TURNS + 1), xlabel="version", ylabel="loss")
+        plane.yaxis.set_label_coords(-0.115, 0.5)  # leaves room for wider numbers later
+        lines = {
+            "step taken": Line2D([], [], color=COLOURS["stale"], lw=3),
+            "step with a fresh gradient": Line2D([], [], color=COLOURS["ink"], lw=1.2, ls="--"),
+        }
+        self.figure.legend(
+            lines.values(), lines, loc="outside upper left", ncols=2, fontsize=9, frameon=False
         )
 
     def _mark_copies(self, plane: Any, path: np.ndarray) -> None:
@@ -102,3 +119,24 @@ class Bowl(View):
                 bbox={"boxstyle": "circle,pad=0.2", "fc": "white", "ec": COLOURS["neutral"]},
             )  # fmt: skip
             plane.plot(*held, "o", color=COLOURS["ink"], mfc="white", ms=6)
+
+
+def _fit_plane(plane: Any, path: np.ndarray) -> float:
+    """Zoom out by the least round factor that shows the path and the workers' numbers."""
+    needed = np.max(path / np.where(path < 0, *(FRAME * [[0.92, 0.95], [0.92, 0.8]])))
+    zoom = next(
+        z for p in count() for digit in (1, 1.5, 2, 3, 5, 7) if (z := digit * 10.0**p) >= needed
+    )
+    for axis, stops in ((plane.xaxis, [-4, -2, 0, 2, 4]), (plane.yaxis, [-2, 0, 2])):
+        ticks = zoom * np.array(stops)
+        axis.set_ticks(ticks, [_THOUSANDS(tick) for tick in ticks])
+    plane.set(xlim=zoom * FRAME[:, 0], ylim=zoom * FRAME[:, 1])
+    return zoom
+
+
+def _fit_chart(chart: Any, heights: np.ndarray) -> None:
+    """`heights` are the losses' logarithms."""
+    low, high = min(-6, 3 * int(heights.min() // 3)), max(3, -3 * int(-heights.max() // 3))
+    ticks = range(low, high + 1, 3 if high - low < 20 else 6)
+    chart.set_yticks(ticks, [_LOSSES.get(power, f"1e{power}") for power in ticks])
+    chart.set_ylim(low - 0.3, high + 0.3)

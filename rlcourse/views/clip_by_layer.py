@@ -44,18 +44,18 @@ class ClipByLayer(View):
         after = opened.what_if(clip=self.rules[rule]).clipped.astype(float)
         rows = np.arange(len(layers))
         if not ax.get_xlabel():
-            ax.set(xscale="log", xlim=(1e-4, 3e4), ylim=(len(layers) - 0.5, -0.5), ylabel="layer")
-            ax.set_xticks([0.01, 1, 100, 10_000], ["0.01", "1", "100", "10,000"])
+            ax.set(xscale="log", ylim=(len(layers) - 0.5, -0.5), ylabel="layer")
             ax.set_yticks(rows, [literal(name) for name in layers])
             ax.set_xlabel("length of the layer's part of the gradient")
             ax.minorticks_off()
         old, new = ([norm(each[part]) for part in layers.values()] for each in (before, after))
+        shortest = _scale(ax, [*old, *new])
         grey, green = COLOURS["neutral"], COLOURS["applied"]
         ax.barh(rows - 0.19, old, 0.34, fc="white", ec=grey, hatch="//", label="unclipped sum")
         ax.barh(rows + 0.19, new, 0.34, fc=green, label="after the rule")
         for row, was, now in zip(rows, old, new, strict=True):
             kept = f"  {100 * now / was:.3g}% kept" if was else "  no gradient"
-            ax.text(np.clip(now, 1e-4, 2e3), row + 0.21, kept, va="center", fontsize=9)
+            ax.text(max(now, shortest), row + 0.21, kept, va="center", fontsize=9)
         if not self.figure.legends:
             self.figure.legend(loc="outside upper center", ncols=2, frameon=False)
 
@@ -64,3 +64,14 @@ class ClipByLayer(View):
             return f"{lengths}."
         cosine = np.clip(before @ after / (norm(before) * norm(after)), -1, 1)
         return f"{lengths}, and the direction turns by {np.degrees(np.arccos(cosine)):.0f}°."
+
+
+def _scale(ax: Axes, lengths: list[float]) -> float:
+    """The usual scale, widened if a bar or the words after it need more. Returns its left end."""
+    powers = np.log10([length for length in lengths if 0 < length < np.inf] or [1])
+    low = min(-4, np.floor(powers.min() - 0.2))
+    high = max(4.5, np.ceil(powers.max() + 0.18 * (powers.max() - low)))
+    ticks = [10.0**power for power in range(int(low) + 1, int(np.ceil(high))) if power % 2 == 0]
+    ax.set_xticks(ticks, [f"{tick:,g}" for tick in ticks])
+    ax.set_xlim(10**low, 10**high)
+    return 10**low

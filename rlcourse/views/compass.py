@@ -124,7 +124,7 @@ class BufferCompass(View):
         left.set_title("wide grey: exact     thin blue: the buffer", size=10)
         most = max(int(self._counts[-1]), 2)
         ticks = [n for n in (1, 3, 10, 30, 100, 300, 1000, 3000) if n <= most]
-        right.set(xscale="log", xlim=(1, most), ylim=(0, 135), yticks=[0, 45, 90, 135])
+        right.set(xscale="log", xlim=(1, most), ylim=(0, 180), yticks=range(0, 181, 45))
         right.set(xlabel="episodes in the buffer", ylabel="angle to the exact gradient (°)")
         right.set_xticks(ticks, [str(n) for n in ticks])
         right.xaxis.set_minor_locator(NullLocator())

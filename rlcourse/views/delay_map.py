@@ -19,6 +19,7 @@ RATES = np.geomspace(0.04, 2.5, 48)
 STOPS = [0.05, 0.07, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 0.6, 0.7, 0.9, 1, 1.2, 1.5, 1.9, 2, 2.2]
 UPDATES = 600  # for each cell of the map
 SHOWN = 150  # of those, beside the map
+REACH = 3  # of that chart, above and below 0
 
 
 def limit(delay: Any) -> Any:
@@ -54,7 +55,7 @@ class DelayMap(View):
             ticks = [0.05, 0.1, 0.2, 0.5, 1, 2]
             chart.set_yticks(np.log10(ticks), map(str, ticks))
             chart.set(xticks=DELAYS[::3], xlabel="delay", ylabel="learning rate")
-            trace.set(xlim=(0, SHOWN), ylim=(-3, 3), xlabel="update", ylabel="weight")
+            trace.set(xlim=(0, SHOWN), ylim=(-REACH, REACH), xlabel="update", ylabel="weight")
             trace.set(xticks=range(0, SHOWN + 1, 50), yticks=[-2, 0, 2])
         chart.imshow(
             self.grows, ListedColormap(["#F3F4F6", "#E3B3CE"]), vmin=0, vmax=1, extent=extent,
@@ -63,14 +64,23 @@ class DelayMap(View):
         chart.plot(DELAYS, np.log10(limit(DELAYS)), ".-", color=COLOURS["limit"])
         chart.text(10.5, -0.84, "exact limit", color=COLOURS["ink"], fontsize=9, rotation=-11)
         chart.text(9, 0, "grows", fontsize=11)
-        chart.text(2, -1.15, "settles", fontsize=11)
-        chart.plot(delay, np.log10(rate), "o", color=COLOURS["ink"], mfc="white", mew=2, ms=8)
+        chart.text(1, -0.9, "settles", fontsize=11, va="center")
+        chart.plot(
+            delay, np.log10(rate), "o", color=COLOURS["ink"], mfc="white", mew=2, ms=8, zorder=4
+        )
         trace.axhline(0, color=COLOURS["neutral"], lw=0.6)
-        trace.plot(np.clip(self._descent(rate, delay, SHOWN), -30, 30), color=COLOURS["ink"])
+        weights = np.array(self._descent(rate, delay, SHOWN), float)
+        trace.plot(np.clip(weights, -10 * REACH, 10 * REACH), color=COLOURS["ink"])
 
         edge = limit(delay)
         if np.isclose(rate, edge):
             verdict = "exactly on it, so the swings neither grow nor shrink"
         else:
             verdict = "below it, so the weight settles" if rate < edge else "above it: swings grow"
-        return f"With delay {delay} the limit is {edge:.3f}. A rate of {rate:g} is {verdict}."
+        said = f"With delay {delay} the limit is {edge:.3f}. A rate of {rate:g} is {verdict}."
+        if len(beyond := np.flatnonzero(np.abs(weights) > REACH)):
+            said += (
+                f"\nThe weight goes off the chart at update {beyond[0]}, and its widest swing by "
+                f"update {SHOWN} is {np.abs(weights).max():.3g}."
+            )
+        return said

@@ -17,6 +17,8 @@ __all__ = ["Drift"]
 
 ANGLE = 2  # its place in CartPole's state
 FALLEN = 12  # degrees
+REACH = 16  # of the left chart, in degrees
+ERRORS = (1e-6, 100)  # the ends of the right chart; an error beyond one is drawn on it
 
 
 class Drift(View):
@@ -75,7 +77,7 @@ class Drift(View):
         for i, name in enumerate(self.predictors):
             errors, chosen = self.errors(name, look_every, episode), name == predictor
             style = series_style(i) | {"label": literal(name), "lw": 1.8 if chosen else 0.9}
-            right.plot(range(1, len(errors)), np.maximum(errors[1:], 1e-9), **style)
+            right.plot(range(1, len(errors)), np.clip(errors[1:], *ERRORS), **style)
             if chosen:
                 left.plot(imagined, **style)
         above = {"loc": "lower left", "bbox_to_anchor": (0, 1), "frameon": False, "fontsize": 9}
@@ -88,13 +90,15 @@ class Drift(View):
             return f"{said} pole is never more than {errors.max():.2g}° off."
         falls = np.flatnonzero(np.abs(imagined) > FALLEN)
         end = f", and falls at step {falls[0]}" if len(falls) else ""
+        gone = np.flatnonzero(np.abs(imagined) > REACH)
+        end += f". It goes off the chart at step {gone[0]}" if len(gone) else ""
         return f"{said} pole is over 1° off at step {np.argmax(errors > 1)}{end}."
 
     def _label(self, left: Any, right: Any) -> None:
         steps = (0, max(len(each.actions) for each in self.episodes))
-        left.set(xlim=steps, ylim=(-16, 16), xlabel="step", ylabel="pole angle (degrees)")
+        left.set(xlim=steps, ylim=(-REACH, REACH), xlabel="step", ylabel="pole angle (degrees)")
         left.set_yticks([-FALLEN, 0, FALLEN])
-        right.set(xlim=steps, yscale="log", ylim=(1e-6, 100), xlabel="step")
+        right.set(xlim=steps, yscale="log", ylim=(ERRORS[0] / 2, ERRORS[1] * 2), xlabel="step")
         right.set_ylabel("error of the angle (degrees)")
-        right.set_yticks([1e-6, 1e-4, 1e-2, 1, 100], ["0.000001", "0.0001", "0.01", "1", "100"])
+        right.set_yticks([1e-6, 1e-4, 1e-2, 1, 100], ["≤ 0.000001", "0.0001", "0.01", "1", "≥ 100"])
         right.yaxis.set_minor_locator(NullLocator())

@@ -98,7 +98,7 @@ class TwoGradients(View):
 
     def _frame(self, axes: Any) -> None:
         for ax, title in zip(axes, ("shared: add, clip", "separate: clip, add"), strict=True):
-            ax.set(xlim=(-13, 19), ylim=(-6, 13), xticks=(-10, 0, 10), yticks=(0, 10))
+            ax.set(xlim=(-13, 25), ylim=(-9, 13), xticks=(-10, 0, 10, 20), yticks=(0, 10))
             ax.set(aspect="equal", xlabel="first weight", title=title)
         axes[0].set_ylabel("second weight")
         lines = [Line2D([], [], color=COLOURS[c], ls=ls, lw=lw) for c, ls, lw in LEGEND.values()]

@@ -31,6 +31,7 @@ def test_the_widgets_follow_their_controls(lab):
         expect(arrows).to_contain_text("Shared: length 3.50. Separate: length 0.00.")
 
         lengths = nb.output(2)
+        expect(lengths.locator(".widget-readout")).to_have_text("5")
         lengths.get_by_role("combobox").select_option("scaled")
         lengths.get_by_role("slider").press("ArrowLeft")
         nb.wait_for("rewards.value == 'scaled' and limit.value < 5")

@@ -22,9 +22,9 @@ def test_the_widgets_follow_their_controls(lab):
         nb.run_all()
 
         plane = nb.output(1)
-        expect(plane).to_contain_text("z = (-0.60, 0.38). Along z the KL grows at 1.00")
+        expect(plane).to_contain_text("z = (-0.60, 0.38). k · z = 1.00")
         plane.get_by_role("slider").nth(2).press("ArrowRight")
-        expect(plane).to_contain_text("grows at 1.25")
+        expect(plane).to_contain_text("k · z = 1.25")
         nb.time_redraw(1, plane.get_by_role("checkbox").check)
         expect(plane).to_contain_text("g is left as it is. The bound is broken.")
 

@@ -1,0 +1,61 @@
+"""A caption's figures are those of the picture above it."""
+
+import re
+
+import numpy as np
+import pytest
+
+from rlcourse.classroom.exercises.lesson06 import delayed_descent
+from rlcourse.classroom.exercises.lesson09 import project_direction
+from rlcourse.views.bowl import Bowl
+from rlcourse.views.delay_map import DelayMap
+from rlcourse.views.projection import Projection
+from tests.views.faults import faults
+
+
+def moved(view, **values):
+    with view.changing():
+        for name, value in values.items():
+            view.controls[name].value = value
+    view.redraw()
+    return view
+
+
+@pytest.fixture(scope="module")
+def projection():
+    return Projection(project_direction)
+
+
+@pytest.mark.parametrize(
+    ("policy", "average", "delta", "g", "reason"),
+    [
+        (0.5, 0.9, 1, (-4, 0), None),
+        (0.5, 0.9, 1, (4, 0), None),
+        (0.1, 0.8, 0, (-4, 4), "not what k · z suggests"),  # k · z is 0, and the KL rises
+        (0.5, 0.9, 1, (-4, -4), "not what k · z suggests"),  # k · z is 1, and the KL falls
+        (0.5, 0.6, 1, (4, -4), "past the average"),
+    ],
+)
+def test_the_projection_reports_the_kl_that_it_draws(projection, policy, average, delta, g, reason):
+    moved(projection, policy=policy, average=average, delta=delta, g_left=g[0], g_right=g[1])
+    along_z, along_g, _, start = (line.get_ydata()[0] for line in projection.axes[1].lines[1:])
+    figures = f"from {start:.3f} to {along_z:.3f} along z, and to {along_g:.3f} along g."
+    _, said, rest = projection.caption.partition(figures)
+    assert said and (reason in rest if reason else not rest)
+
+
+def test_the_delay_map_says_where_the_weight_leaves_its_chart():
+    view = moved(DelayMap(delayed_descent), rate=2.2)  # the weight is (-1.2) ** update
+    assert "off the chart at update 7," in view.caption and f"{1.2**150:.3g}." in view.caption
+
+
+def test_the_bowl_zooms_out_and_back():
+    view = Bowl()
+    frames = [(ax.get_xlim(), ax.get_ylim()) for ax in view.axes]
+    view.order += [0, 1, 2] * 20
+    moved(view, rate=1)
+    assert "zoomed out" in view.caption and faults(view, labels=True) == []
+    loss = float(re.search(r"to (\S+)\. ", view.caption)[1])
+    assert view.axes[1].lines[0].get_ydata()[-1] == pytest.approx(np.log10(loss), abs=0.01)
+    view.buttons["Reset"].click()
+    assert [(ax.get_xlim(), ax.get_ylim()) for ax in view.axes] == frames
