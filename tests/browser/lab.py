@@ -176,7 +176,7 @@ class Notebook:
         input event to the first frame after the new image has loaded.
         """
         area = self.output(i)
-        area.locator("img").first.wait_for()
+        area.locator("img:not(.rl-saved img)").first.wait_for()
         area.evaluate(
             """async area => {
                 const images = [...area.querySelectorAll("img")];
