@@ -190,7 +190,8 @@ class Notebook:
                 for (const type of ["keydown", "pointerdown", "input", "change"])
                     window.addEventListener(type, event => { start ??= event.timeStamp; }, options);
                 area.addEventListener("load", event => {
-                    if (old.has(event.target.src) || event.target.closest(".rl-saved")) return;
+                    const live = event.target.matches("img:not(.rl-saved img)");
+                    if (!live || old.has(event.target.src)) return;
                     listening.abort();
                     requestAnimationFrame(() => {
                         window.redraw = {ms: performance.now() - (start ?? armed)};
