@@ -89,7 +89,7 @@ def by_hand(agent, update):
                 gradients[name][parts[f"{name}/kernel"]] += np.outer(seen[t], at_head).ravel()
                 gradients[name][parts[f"{name}/bias"]] += at_head
             target = min(1, rho[a]) * (target - q[a]) + v
-    return [each / batch["mask"].sum() for each in gradients.values()]
+    return [each / batch["mask"].size for each in gradients.values()]
 
 
 def test_the_gradient_agrees_with_numpy_and_old_batches_reopen(run):

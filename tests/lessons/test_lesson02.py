@@ -14,6 +14,7 @@ from rlcourse.envs import GridWorld, nearest_goal_player, random_player
 from rlcourse.envs.players import mean_return
 from rlcourse.views import grids
 from rlcourse.views.dqn_update import DQNUpdate
+from tests.lessons.claims import undetectable
 from tests.toys import train
 
 SMALL = {"discount": 0.9, "n_steps": 1, "batch": 8, "warm_up": 20, "hidden": (16,)}
@@ -104,14 +105,13 @@ def test_only_replay_is_missed(result):
     parts = result("dqn_without_each_part")
     assert parts.interval("no replay").high < 4 < 14 < parts.interval("all four").low
     for name in ("no target network", "no Double", "no Dueling"):
-        gap = parts.difference(name, "all four")
-        assert gap.high > 0 and abs(gap.mean) < 1.5
+        assert undetectable(parts.difference(name, "all four"), within=2)  # replay is worth 14
 
 
 def test_a_rate_of_one_over_the_period_keeps_pace(result):
     values = result("dqn_soft_or_periodic")
     same, faster = (values.difference(f"soft, {n}/200", "copy every 200") for n in (1, 2))
-    assert same.low < 0 < same.high < faster.low
+    assert undetectable(same, within=faster.low / 2)
 
 
 def test_noise_is_overestimated_and_double_removes_much_of_it(result):

@@ -9,6 +9,7 @@ import rlcourse as rl
 from rlcourse.classroom.exercises.lesson03 import last_frames, loss_mask, lstm_step, window
 from rlcourse.classroom.experiments import lesson03
 from rlcourse.views.memory import MemoryEpisode
+from tests.lessons.claims import undetectable
 from tests.toys import train
 
 SEEDS = range(5)
@@ -134,7 +135,7 @@ def test_the_error_of_a_zero_state_fades_within_half_a_trace(burn_in):
 @pytest.mark.slow
 def test_the_burn_in_makes_no_large_difference(burn_in):
     gap = burn_in.difference("burn-in of 0", "burn-in of 6")
-    assert -1.5 < gap.low < gap.high < 1.5
+    assert undetectable(gap, within=1.5)
 
 
 @pytest.mark.slow

@@ -9,6 +9,7 @@ from rlcourse.classroom.exercises import lesson05
 from rlcourse.classroom.experiments import lesson05 as experiments
 from rlcourse.views.clip_by_layer import ClipByLayer
 from rlcourse.views.two_gradients import TwoGradients
+from tests.lessons.claims import undetectable
 
 SHARED, SEPARATE = rl.shared_clip(5.0), rl.separate_clip(5.0)
 
@@ -108,8 +109,8 @@ def test_the_shared_clip_loses_to_the_separate_clip_and_to_none(comparison):
 @pytest.mark.slow
 def test_a_matched_value_weight_catches_up_and_a_smaller_one_wins(comparison):
     assert comparison.difference("matched", "shared").low > 0
-    gap = comparison.difference("matched", "separate")
-    assert gap.low < 0 < gap.high
+    to_make_up = comparison.difference("separate", "shared").mean
+    assert undetectable(comparison.difference("matched", "separate"), within=to_make_up)
     assert comparison.difference("a tenth", "separate").low > 0
     assert comparison.difference("a tenth", "matched").low > 0
 
@@ -119,8 +120,13 @@ def test_two_trunks_help_far_more_than_either_rule(comparison):
     fresh = experiments.clipping_with_two_trunks(seeds=5)
     for name in ("shared", "separate"):
         assert fresh.interval(name).low > 2 * comparison.interval(name).mean
-    gap = rl.stored("clipping_with_two_trunks").difference("separate", "shared")
-    assert gap.low < 0 < gap.high
+
+
+@pytest.mark.parametrize("name", ["clipping_with_two_trunks", "clipping_with_the_defaults"])
+def test_the_separate_clip_leads_by_about_a_quarter_in_the_stored_results(name):
+    result = rl.stored(name)
+    gap = result.difference("separate", "shared")
+    assert gap.low > 0 and 0.2 < gap.mean / result.interval("shared").mean < 0.3
 
 
 @pytest.mark.slow

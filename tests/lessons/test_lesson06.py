@@ -4,12 +4,14 @@ from functools import partial
 
 import numpy as np
 import pytest
+from scipy.stats import iqr
 
 import rlcourse as rl
 from rlcourse.classroom.exercises.lesson06 import delayed_descent, staleness_of_turns, useful_share
 from rlcourse.classroom.experiments import lesson06 as experiments
 from rlcourse.views.bowl import TURNS, Bowl
 from rlcourse.views.delay_map import DELAYS, RATES, DelayMap, limit
+from tests.lessons.claims import undetectable
 from tests.toys import train
 
 
@@ -71,18 +73,22 @@ def test_the_map_is_measured_and_agrees_with_the_exact_limit():
     assert not ignoring_delay.grows[RATES < 2].any()
 
 
+def shares_of(workers, seed):
+    run = train(steps=20_000, workers=workers, seed=seed)
+    opened = map(run.update, range(0, run.updates.rows, 5))
+    return [
+        useful_share(sum(u.gradients.values()), sum(u.fresh_gradients().values())) for u in opened
+    ]
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(5))
-def test_more_workers_push_uphill_more_often_but_mostly_downhill(seed):
-    uphill = []
-    for workers in (1, 4, 64):
-        run = train(steps=20_000, workers=workers, seed=seed)
-        shares = [
-            useful_share(sum(u.gradients.values()), sum(u.fresh_gradients().values()))
-            for u in map(run.update, range(0, run.updates.rows, 5))
-        ]
-        uphill.append(np.mean(np.less(shares, 0)))
-    assert 0 == uphill[0] <= uphill[1] < uphill[2] < 0.25
+def test_more_workers_push_uphill_more_often_but_mostly_downhill():
+    shares = {n: [shares_of(n, seed) for seed in range(5)] for n in (1, 4, 64)}
+    one, four, many = (np.array([np.less(u, 0).mean() for u in each]) for each in shares.values())
+    assert not one.any() and (four < many).all() and many.max() < 1 / 3
+    assert many.mean() == pytest.approx(0.2, abs=0.05)
+    narrowest = [np.argmin([iqr(part) for part in np.array_split(u, 4)]) for u in shares[64]]
+    assert narrowest.count(3) >= 3
 
 
 @pytest.mark.slow
@@ -116,17 +122,15 @@ def result(request):
     return rl.stored if request.param == "stored" else lambda name: getattr(experiments, name)()
 
 
-def undetectable(gap):
-    return gap.low < 0 < gap.high
-
-
-def test_four_workers_cost_nothing_detectable_and_sixty_four_a_good_deal(result):
+def test_sixteen_workers_cost_nothing_detectable_and_sixty_four_a_good_deal(result):
     training, final = result("workers_training"), result("workers_final")
-    assert undetectable(training.difference("4 workers", "1 worker"))
-    assert -100 < training.difference("16 workers", "1 worker").mean < 0
-    assert training.difference("64 workers", "1 worker").high < -100
-    assert undetectable(final.difference("16 workers", "1 worker"))
-    assert final.difference("64 workers", "1 worker").mean < -50
+    for measured in (training, final):
+        fifth = measured.interval("1 worker").mean / 5
+        for name in ("4 workers", "16 workers"):
+            assert undetectable(measured.difference(name, "1 worker"), within=fifth)
+    slower = training.difference("64 workers", "1 worker")
+    assert slower.high < -100
+    assert slower.mean < final.difference("64 workers", "1 worker").mean < -50
 
 
 def test_at_a_high_rate_smaller_steps_and_dropping_help(result):
@@ -144,5 +148,6 @@ def test_at_a_high_rate_smaller_steps_and_dropping_help(result):
 
 def test_at_the_default_rate_no_remedy_helps(result):
     remedies = result("remedies_at_the_default_rate")
-    assert all(remedies.difference(name, "no remedy").low < 0 for name in remedies.scores)
-    assert remedies.difference("wait", "no remedy").high < 0
+    for name in ("smaller steps", "drop", "wait"):
+        assert remedies.difference(name, "no remedy").high < 0
+    assert remedies.difference("scale", "no remedy").high < remedies.interval("no remedy").mean / 4

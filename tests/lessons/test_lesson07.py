@@ -112,17 +112,20 @@ def test_the_ray_cell_ends_on_the_weights_of_one_thread(capsys):
     assert "The same weights: True\nRay ran at " in capsys.readouterr().out
 
 
-@pytest.mark.slow
-def test_lost_writes_slow_learning_without_stopping_it():
-    result = lesson07.losing_writes()
+@pytest.fixture(params=["stored", pytest.param("trained", marks=pytest.mark.slow)])
+def result_of(request):
+    return rl.stored if request.param == "stored" else lambda name: getattr(lesson07, name)()
+
+
+def test_lost_writes_slow_learning_without_stopping_it(result_of):
+    result = result_of("losing_writes")
     assert result.difference("3 in 4 lost", "1 in 8 lost").high < 0
     assert result.difference("1 in 8 lost", "none lost").mean < 0
     curve = np.nanmean(result.curves["3 in 4 lost"], axis=0)
     assert curve[-5:].mean() > 2 * curve[0]
 
 
-@pytest.mark.slow
-def test_per_worker_statistics_do_about_as_well_on_cartpole():
-    result = lesson07.sharing_statistics()
+def test_per_worker_statistics_do_about_as_well_on_cartpole(result_of):
+    result = result_of("sharing_statistics")
     gap, scale = result.difference("per worker", "shared"), result.interval("shared").mean
-    assert gap.high > 0 and abs(gap.mean) < 0.25 * scale
+    assert -0.1 * scale < gap.low < gap.high < 0.25 * scale  # "if anything a little ahead"

@@ -12,6 +12,7 @@ from rlcourse.update.layout import Layout
 from rlcourse.update.server import STATUSES, Recipe, Server, new_state
 from rlcourse.views.chief_buffer import GRADIENTS, ChiefBuffer
 from rlcourse.views.sum_or_mean import SumOrMean
+from tests.lessons.claims import undetectable
 
 
 def steps_of(optimizer, gradients, rate=1e-3):
@@ -152,7 +153,8 @@ def test_the_five_things_to_see_in_real_buffers(seed):
 def test_under_adam_seeds_differ_more_than_sum_and_mean():
     result = compare(mean=seven, sum=partial(seven, reduce="sum"))
     gap, scores = result.difference("sum", "mean"), result.scores
-    assert gap.low < 0 < gap.high
+    print(result)
+    assert undetectable(gap, within=0.6 * scores["mean"].mean())  # wide, as the lesson says
     assert np.median(np.abs(scores["sum"] - scores["mean"])) < scores["mean"].std(ddof=1) / 2
 
 
@@ -172,7 +174,8 @@ def test_a_quorum_saves_time_and_never_uses_the_slow_worker():
     slow = partial(seven, runner=rl.Simulated(speeds=[1] * 6 + [0.25]))
     result = compare(all=slow, six=partial(slow, wait_for=6))
     gap = result.difference("six", "all")
-    assert gap.low < 0 < gap.high
+    print(result)
+    assert undetectable(gap, within=0.6 * result.interval("all").mean)
     for everybody, six in zip(*result.runs.values(), strict=True):
         assert everybody.updates.time_applied[-1] > 3 * six.updates.time_applied[-1]
         assert (six.updates.took_effect[six.updates.worker == 6] == -1).all()

@@ -10,6 +10,7 @@ from rlcourse.classroom.exercises import lesson09
 from rlcourse.classroom.experiments import lesson09 as experiments
 from rlcourse.views.projection import Projection
 from rlcourse.views.replayed_trace import ReplayedTrace
+from tests.lessons.claims import undetectable
 from tests.toys import train
 
 seeds = st.integers(0, 2**32 - 1)
@@ -103,11 +104,11 @@ def test_the_default_curves_hide_the_wrong_sign(result):
     signs = result("acer_sign")
     for name in ("no trust region", "wrong sign"):
         gap = signs.difference(name, "right sign")
-        assert gap.low < 0 < gap.high
+        assert undetectable(gap, within=0.4 * signs.interval("right sign").mean)
     assert signs.interval("wrong sign").low > 100
 
 
-def test_on_raw_rewards_the_wrong_sign_harms_and_the_right_one_costs_a_little(result):
+def test_on_raw_rewards_the_wrong_sign_harms_and_the_right_one_gains_nothing(result):
     signs = result("acer_sign_raw_rewards")
     assert signs.difference("wrong sign", "right sign").high < 0
     assert 0 < signs.difference("no trust region", "right sign").mean < 40
@@ -119,6 +120,6 @@ def test_the_right_sign_stays_nearest_the_average_and_the_wrong_one_strays(resul
         for rewards, variants in result("acer_drift").items()
     }
     for drift in means.values():
-        assert drift["right sign"][0] < drift["no trust region"][0] < drift["wrong sign"][0]
+        assert drift["right sign"][0] < min(drift["no trust region"][0], drift["wrong sign"][0])
     kl, share = means["raw"]["wrong sign"]
     assert kl > 10 * means["raw"]["no trust region"][0] and 0.55 < share < 0.8

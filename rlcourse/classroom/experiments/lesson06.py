@@ -57,7 +57,7 @@ def _remedies(rate: float, seeds: int) -> Comparison:
 
 @experiment
 def remedies_at_a_high_rate() -> Comparison:
-    return _remedies(1e-2, seeds=10)
+    return _remedies(1e-2, seeds=30)
 
 
 @experiment
