@@ -1,5 +1,5 @@
 # conda env create -f environment.yml, from this folder.
-# Conda supplies Python and pip the tested versions, so this is the course that start.py installs.
+# Conda supplies Python, and pip the tested versions of everything else.
 name: rlcourse
 channels:
   - conda-forge
