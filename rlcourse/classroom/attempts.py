@@ -76,4 +76,4 @@ def _where(error: BaseException) -> str:
     theirs = [frame for frame in frames if not frame.filename.startswith(package)]
     if not theirs:
         return "The check could not call it or use its result. Keep the arguments as given."
-    return f"It raised an error at line {theirs[0].lineno}: `{(theirs[0].line or '?')[:200]}`"
+    return f"It raised an error at line {theirs[0].lineno}: `{(theirs[0].line or '?')[:200]}`."

@@ -44,7 +44,7 @@ class Key:
         if outcomes[failed[0]].blank:
             return Result(name, "not attempted")
 
-        # The shortest fixed input first, so that the same answer always gets the same feedback.
+        # The shortest fixed input first, so that the same answer is always shown the same one.
         failed.sort(key=lambda i: (i >= self.fixed, len(_listed(self.named[i]))))
         wrong = [i for i in failed if not self._has_right_value(i, outcomes[i])]
         if not wrong:

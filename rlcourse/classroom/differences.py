@@ -110,7 +110,7 @@ def _of_parts(misses: Sequence[Miss], tolerance: float, subject: str) -> str:
         names = {key: f"{subject}'s `{key}`" for key in expected}
     else:
         count = len(expected)
-        has_parts = isinstance(actual, list | tuple) or getattr(actual, "ndim", 0)
+        has_parts = isinstance(actual, list | tuple) or np.ndim(actual) > 0
         if not has_parts or len(actual) != count:
             return f"{subject} has the wrong shape: its length should be {count}."
         orders = itertools.permutations(actual) if count <= 5 else [actual[::-1]]

@@ -132,7 +132,7 @@ def two_layers(d, n, m):
 
 def imagine(d, n, m):
     mix = d.rng.normal(size=m)
-    return lambda state, action: mix * state + action, d.array(m), d.indices(n - 1, 2)
+    return lambda state, action: mix * state + action, d.array(m), d.indices(n, 2)
 
 
 def good_enough(d, n, m):
@@ -214,7 +214,7 @@ DOMAINS = {
     "repaired_last_value": lambda d, n, m: (d.number(), d.flag(), d.flag()),
     "repaired_td_loss": lambda d, n, m: (*single(*d.arrays(3, n)), d.share()),
     "repaired_first_state": lambda d, n, m: (d.array(n), d.flag()),
-    "repaired_follow": lambda d, n, m: (*single(*d.arrays(2, n)), m - 1),
+    "repaired_follow": lambda d, n, m: (*single(d.array(n), d.pick(1, 20) * d.array(n)), m - 1),
     "repaired_step_shares": lambda d, n, m: single(np.arange(n) < m),
     "boat_step": lambda d, n, m: (d.number(), d.number(), d.whole(0, 2)),
     "cap_value": cap_value,

@@ -18,6 +18,7 @@ def test_the_solution_passes_as_printed(exercise):
     namespace = {"np": np}
     exec(exercise.solution().source, namespace)
     assert exercise.check(namespace[exercise.name], seed=0).status == "passed"
+    assert exercise.use(exercise.answer) is exercise.answer
     assert len(exercise.hints) >= 2
 
 

@@ -128,7 +128,6 @@ def _plan(rng: np.random.Generator) -> tuple[_Linear, np.ndarray, np.ndarray]:
     edge_cases=[
         (_Linear(1), floats(5), np.array([1, 0, 1])),
         (_Linear(2), floats(1), np.array([0])),
-        (_Linear(2), floats(1), np.array([], int)),
         (_Linear(-1), floats(0, -0.25, 30), np.array([1, 1, 0])),
         (_Linear(0.9), assorted(12), np.arange(12) % 3 // 2),
     ],

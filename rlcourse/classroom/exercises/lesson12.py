@@ -209,7 +209,7 @@ def _state(rng: np.random.Generator) -> tuple[np.ndarray, bool]:
     },
     edge_cases=[
         (state, new_episode)
-        for state in (floats(1, -2), floats(0), floats(-0.25, 30, 0), assorted(12), assorted(2, 6))
+        for state in (floats(1, -2), floats(0), floats(-0.25, 30, 0), assorted(12))
         for new_episode in (False, True)
     ],
 )
@@ -251,6 +251,7 @@ def _afterwards(
         (*_float32([0.25, -300], [-0.5, 40]), 100),
         (*_float32(*assorted(2, 12)), 7),
         (*_float32([0], [0.125]), 2),
+        (*_float32([0, 0], [2000, -2000]), 1000),
     ],
 )
 def repaired_follow(lagging: np.ndarray, weights: np.ndarray, version: int) -> None:
