@@ -74,7 +74,8 @@ def test_eviction_is_even_and_what_is_left_still_opens(agent, memory_mb, witness
 
 def test_columns_describe_the_reopened_vectors():
     run = train(rl.A3C(reward_scale=1.0))
-    update, row = run.update(17), {name: column[17] for name, column in run.updates.items()}
+    k = run.updates.sum_norm.argmax()
+    update, row = run.update(k), {name: column[k] for name, column in run.updates.items()}
     policy, value = update.gradients["policy"], update.gradients["value"]
     length = np.linalg.norm
     assert row["policy_norm"] == pytest.approx(length(policy), rel=1e-5)
@@ -84,7 +85,7 @@ def test_columns_describe_the_reopened_vectors():
     assert row["step_norm"] == pytest.approx(length(update.step), rel=1e-3)
     assert row["value_loss"] == update.losses["value"]
     by_layer = [length(value[part]) for part in run.layout.values()]
-    assert run.updates.layer_norms[17, 1] == pytest.approx(by_layer, rel=1e-5)
+    assert run.updates.layer_norms[k, 1] == pytest.approx(by_layer, rel=1e-5)
     assert {len(column) for column in run.updates.values()} == {run.updates.rows}
 
 
