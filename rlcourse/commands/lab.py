@@ -12,6 +12,7 @@ import sys
 from pathlib import Path
 
 from rlcourse.classroom.lessons import notebooks
+from rlcourse.commands import doctor
 from rlcourse.sharing.archive import replacing
 
 SETTINGS = Path(__file__).parents[1] / "lab_settings"  # loopback only, no news, no update checks
@@ -36,6 +37,8 @@ def run(options: argparse.Namespace) -> int:
     if options.copy_only:
         return 0
 
+    if advice := doctor.old_widgets():
+        print(*advice, sep="\n  To mend it: ", file=sys.stderr)
     os.chdir(folder)
     for name, first in (("JUPYTER_CONFIG_PATH", SETTINGS), ("PATH", Path(sys.executable).parent)):
         os.environ[name] = os.pathsep.join(filter(None, [str(first), os.environ.get(name)]))
