@@ -167,7 +167,10 @@ def hand_over(*arguments: str) -> None:
     os.chdir(ROOT)
     for name, folder in [
         ("PATH", PYTHON.parent),
-        ("JUPYTER_CONFIG_PATH", ROOT / "rlcourse" / "lab_settings"),  # loopback, no news or updates
+        (
+            "JUPYTER_CONFIG_PATH",
+            ROOT / "rlcourse" / "classroom" / "lab_settings",
+        ),  # loopback, no news or updates
     ]:
         os.environ[name] = os.pathsep.join(filter(None, [str(folder), os.environ.get(name)]))
     command = [str(PYTHON), "-m", *arguments]

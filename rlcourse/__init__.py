@@ -5,13 +5,17 @@ Names are imported when first used, so that `import rlcourse` does not wait for 
 
 import importlib
 import os
+import sys
 from typing import Any
+
+from rlcourse import _moved
 
 # TensorFlow reads these when it is imported. Without the first two it prints start-up messages.
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
 os.environ.setdefault("KERAS_BACKEND", "tensorflow")
 
+sys.meta_path.insert(0, _moved.Finder())
 importlib.import_module("rlcourse.envs")  # registers the ids with Gymnasium
 
 __version__ = "0.1.0"
@@ -23,29 +27,28 @@ _HOMES = {
     "agents.dppo": ["DPPO"],
     "agents.dqn": ["DQN"],
     "agents.drqn": ["DRQN"],
-    "agents.exploration": ["boltzmann", "epsilon_greedy"],
+    "maths.exploration": ["boltzmann", "epsilon_greedy"],
     "agents.reinforce": ["Reinforce"],
     "agents.tabular": ["q_learning"],
-    "classroom.exercise": ["define_exercise", "exercise", "model_answers", "progress"],
-    "classroom.stored": ["stored"],
+    "lessons.catalogue": ["define_exercise", "exercise", "model_answers", "progress"],
+    "lessons.stored": ["stored"],
     "comparison": ["Comparison", "compare", "last_comparison"],
     "envs": ["Maze", "optimal_values"],
-    "recorder": ["Recorder"],
-    "recording.reopening": ["DriftWarning"],
+    "debugging.recorder": ["Recorder"],
+    "recording.drift": ["DriftWarning"],
     "recording.update": ["Update"],
-    "run": ["Run"],
-    "runners.processes": ["Processes"],
-    "runners.ray": ["Ray"],
+    "run": ["Run", "load"],
+    "runners.remote.processes": ["Processes"],
+    "runners.remote.ray": ["Ray"],
     "runners.simulated": ["Simulated"],
     "runners.threads": ["Threads"],
-    "sharing.saving": ["load"],
     "training": ["last_run", "train"],
-    "update.clipping": ["clip_by_norm", "no_clip", "separate_clip", "shared_clip"],
+    "maths.clipping": ["clip_by_norm", "no_clip", "separate_clip", "shared_clip"],
     "update.experience": ["Rollout", "padded"],
-    "update.optimizers": ["SGD", "Adam", "RMSProp"],
+    "maths.optimizers": ["SGD", "Adam", "RMSProp"],
     "update.replay": ["Replay"],
-    "update.returns": ["gae", "n_step_returns", "retrace"],
-    "update.rules": ["drop_stale", "linear", "periodic_copy", "scale_by_staleness", "soft_update"],
+    "maths.returns": ["gae", "n_step_returns", "retrace"],
+    "maths.rules": ["drop_stale", "linear", "periodic_copy", "scale_by_staleness", "soft_update"],
     "update.server": ["Chief", "Recipe"],
     "views.curves": ["plot", "smooth"],
     "views.inspector.widget": ["inspector"],

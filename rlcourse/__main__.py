@@ -2,7 +2,7 @@
 
 import sys
 
-from rlcourse.cli import main
+from rlcourse.classroom.commands.cli import main
 
 if __name__ == "__main__":
     sys.exit(main())

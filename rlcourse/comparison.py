@@ -3,6 +3,7 @@
 import contextlib
 import html
 import os
+import warnings
 from collections.abc import Callable, Generator, Iterable, Mapping
 from dataclasses import dataclass, field
 from numbers import Integral
@@ -10,17 +11,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from rlcourse.machinery import spreading
+from rlcourse.maths import checks
 from rlcourse.recording.interrupts import explain
-from rlcourse.update import checks
+from rlcourse.run import Run
+from rlcourse.runners.remote.processes import Processes
+from rlcourse.runners.remote.ray import Ray
 from rlcourse.views.progress import showing_progress
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-
-    from rlcourse.run import Run
-    from rlcourse.runners.processes import Processes
-    from rlcourse.runners.ray import Ray
 
 POINTS = 40  # on a curve
 AVERAGE = "return averaged over training"
@@ -51,13 +52,13 @@ class Comparison:
     measure: str = AVERAGE
     references: dict[str, float] = field(default_factory=dict)
     stored: bool = False  # read from a file, not trained just now
-    runs: dict[str, list["Run"]] = field(default_factory=dict)
+    runs: dict[str, list[Run]] = field(default_factory=dict)
 
     @classmethod
     def of(
         cls,
-        runs: Mapping[str, Iterable["Run"]],
-        score: Callable[["Run"], float] | None = None,
+        runs: Mapping[str, Iterable[Run]],
+        score: Callable[[Run], float] | None = None,
         measure: str | None = None,
     ) -> "Comparison":
         """Compare runs that are already trained, or score them in another way."""
@@ -93,12 +94,11 @@ class Comparison:
         gap = float(a.mean() - b.mean())
         if min(len(a), len(b)) < 2:
             return Interval(gap, -np.inf, np.inf)
-        va, vb = a.var(ddof=1) / len(a), b.var(ddof=1) / len(b)
-        if va + vb == 0:
+        if np.ptp(a) == np.ptp(b) == 0:
             return Interval(gap, gap, gap)
-        freedom = (va + vb) ** 2 / (va**2 / (len(a) - 1) + vb**2 / (len(b) - 1))
-        reach = float(stats.t.ppf(0.975, freedom) * np.sqrt(va + vb))
-        return Interval(gap, gap - reach, gap + reach)
+        with warnings.catch_warnings(action="ignore"):  # about a variant whose seeds all agree
+            welch = stats.ttest_ind(a, b, equal_var=False)
+        return Interval(gap, *map(float, welch.confidence_interval()))
 
     @property
     def verdict(self) -> str:
@@ -143,12 +143,12 @@ class Comparison:
 
 
 def compare(
-    variants: Mapping[str, Callable[[int], "Run"]],
+    variants: Mapping[str, Callable[[int], Run]],
     seeds: int | Iterable[int] = 5,
     *,
-    score: Callable[["Run"], float] | None = None,
+    score: Callable[[Run], float] | None = None,
     measure: str | None = None,
-    runner: "Processes | Ray | None" = None,
+    runner: Processes | Ray | None = None,
     progress: bool = True,
 ) -> Comparison:
     """Call each `f(seed) -> Run` for seeds 0 to `seeds` - 1, and compare each with the first.
@@ -189,12 +189,10 @@ def compare(
 
 
 def _training(
-    variants: Mapping[str, Callable[[int], "Run"]], jobs: list[tuple[str, int]], runner: Any
-) -> Generator[tuple[tuple[str, int], "Run"], None, None]:
+    variants: Mapping[str, Callable[[int], Run]], jobs: list[tuple[str, int]], runner: Any
+) -> Generator[tuple[tuple[str, int], Run], None, None]:
     if runner is None:
         return (((name, seed), variants[name](seed)) for name, seed in jobs)
-    from rlcourse import spreading
-
     spreading.check_runner(runner)
     return spreading.spread(runner, variants, jobs)
 
@@ -228,7 +226,7 @@ def _check(variants: Any, seeds: Any, score: Any) -> list[int]:
     return numbers[: int(os.environ.get("RLCOURSE_MAX_SEEDS", len(numbers)))]
 
 
-def _check_result(run: Any, name: str, earlier: list["Run"]) -> None:
+def _check_result(run: Any, name: str, earlier: list[Run]) -> None:
     if not hasattr(run, "episode_returns"):
         raise TypeError(f"The variant {name!r} returned {run!r}. It must return rl.train's run.")
     if any(run.seed == other.seed for other in earlier):
@@ -238,7 +236,7 @@ def _check_result(run: Any, name: str, earlier: list["Run"]) -> None:
         )
 
 
-def _curve(run: "Run", edges: np.ndarray) -> np.ndarray:
+def _curve(run: Run, edges: np.ndarray) -> np.ndarray:
     """The mean return of the episodes that ended between each two edges; NaN past the run's end."""
     steps, returns = run.episode_steps, run.episode_returns
     counts = np.histogram(steps, edges)[0]
@@ -249,7 +247,7 @@ def _curve(run: "Run", edges: np.ndarray) -> np.ndarray:
     return np.where(edges[:-1] < run.steps, np.interp(range(len(counts)), filled, means), np.nan)
 
 
-def _average(run: "Run") -> float:
+def _average(run: Run) -> float:
     """Averaged over steps, not episodes: short, bad episodes are many."""
     return float(_curve(run, np.linspace(0, run.steps, POINTS + 1)).mean())
 

@@ -1,6 +1,8 @@
-"""`Run`: what `train` returns."""
+"""`Run`: what `train` returns, and `load` reads back."""
 
 import copy
+import dataclasses
+import warnings
 from functools import cached_property
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
@@ -8,63 +10,68 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from gymnasium.spaces import flatdim
 
-from rlcourse import playing
-from rlcourse.envs.making import EnvSource, described
+from rlcourse.envs.making import EnvSource
+from rlcourse.machinery import exports, playing, saving
+from rlcourse.machinery.kept_env import fitting
+from rlcourse.machinery.record import Record
+from rlcourse.maths import checks
+from rlcourse.maths.scaling import Scaling, scaling_from
+from rlcourse.recording.archive import FilePath
+from rlcourse.recording.drift import DriftWarning
 from rlcourse.recording.recording import Recording
 from rlcourse.recording.reopening import Reopener
+from rlcourse.recording.sealing import Sealed
 from rlcourse.recording.table import Updates
-from rlcourse.recording.update import Update
-from rlcourse.runners.runner import Runner
-from rlcourse.runners.simulated import Simulated
-from rlcourse.sharing import exports
-from rlcourse.sharing.archive import FilePath, replacing
-from rlcourse.sharing.settings import Missing
-from rlcourse.update import checks
+from rlcourse.recording.update import ScaledWeights, Update
 from rlcourse.update.actor import Actor
-from rlcourse.update.agent import Agent, Task
-from rlcourse.update.layout import Layout
-from rlcourse.update.server import PUSHES, STEPS, Recipe, State, copy_state
+from rlcourse.update.experience import Task
+from rlcourse.update.server import Recipe
+from rlcourse.update.state import State
 
 if TYPE_CHECKING:
     import keras
 
-    from rlcourse.update.differentiation import Differentiator
     from rlcourse.views.episode import EpisodeView
 
 
 class Run:
-    """A trained agent, and the record of how it got there.
+    """A trained agent, and the record of how it got there. Nothing done later changes it.
 
     `agent`, `seed`, `runner` and `recipe` (clip, optimizer, chief, on_stale, workers) are its
-    settings; `seconds` is the time that training took.
+    settings; `seconds` is the time that training took. `recipes` has each recipe of a resumed run,
+    by its first update. `own_loop` is True for the run of a `Recorder`.
     """
 
-    own_loop = False  # True for the run of a `Recorder`
+    _never_changes = True  # so a function that refers to a run is sealed without a copy of it
 
     def __init__(
-        self, agent: Agent, task: Task, recipe: Recipe, state: State, recording: Recording
+        self,
+        agent: Sealed[Any],
+        task: Task,
+        recipe: Sealed[Recipe],
+        state: State,
+        recording: Recording,
+        **rest: Any,
     ) -> None:
-        self.agent, self.task, self.recipe = agent, task, recipe
-        self.recipes = {0: recipe}  # by the first update under each; resuming may change the rules
-        self.name = self.env_name = ""
-        self.seed, self.seconds = 0, 0.0
-        self.runner: Runner = Simulated()
-        self._state, self._recording = state, recording
-        self._memories: dict[int, dict[str, np.ndarray]] = {}
-        self._source: EnvSource | None = None
-        self._described: dict[str, Any] | None = None  # how to make the environment again
-        self._world: Any = None  # the bare environment, if it can draw or rate itself
-        self._reopener = Reopener(recording, lambda: self._differentiator)
+        self._record = record = Record(agent, task, recipe, state, recording, **rest)
+        self._state, self._recording, self._reopener = state, recording, Reopener(recording)
+        frozen = getattr(getattr(agent.original, "__dataclass_params__", None), "frozen", False)
+        self.agent = agent.original if frozen else copy.copy(agent.original)
+        self.task, self.recipe, self.own_loop = task, recipe.original, record.own_loop
+        self.recipes = {leg.first: leg.code.original[1] for leg in recording.legs}
+        self.name, self.env_name, self.runner = record.name, record.env.name, record.runner
+        self.seed, self.seconds = record.seed, record.seconds
 
     @property
     def steps(self) -> int:
         """Environment steps taken, over all workers."""
-        return int(self._state["counters"][STEPS])
+        return self._state.steps
 
     @property
     def weights(self) -> np.ndarray:
         """The final weights, as one flat vector."""
-        return self._state["vector"][:-1].copy()
+        scaling, weights = self._scaling, self._state.weights
+        return weights.copy() if scaling is None else ScaledWeights.of(weights, scaling)
 
     @property
     def layout(self) -> dict[str, slice]:
@@ -74,12 +81,12 @@ class Run:
     @property
     def episode_returns(self) -> np.ndarray:
         """The return of each finished episode, in the environment's own units."""
-        return np.array([episode.total_reward for episode in self._episodes()], float)
+        return self._recording.episode_returns
 
     @property
     def episode_steps(self) -> np.ndarray:
         """The run's step count when each of those episodes ended."""
-        return np.array([episode.steps for episode in self._episodes()], int)
+        return self._recording.episode_steps
 
     @cached_property
     def updates(self) -> Updates:
@@ -102,25 +109,26 @@ class Run:
             )
         if not -rows <= index < rows:
             raise IndexError(f"There is no update {index}. This run has updates 0 to {rows - 1}.")
-        return self._open(int(index) % rows)
+        return self._reopener.open(int(index) % rows)
 
     @cached_property
     def model(self) -> "keras.Model":
         """A Keras model with the final weights. Changing it does not change the run."""
-        return playing.keras_model(self._differentiator, self.weights, self._moments)
+        return playing.keras_model(self._differentiator, self._state.weights, self._scaling)
 
     def outputs(
         self, observations: Any, weights: np.ndarray | None = None
     ) -> dict[str, np.ndarray]:
         """Each head's output for a sequence of observations, as the environment gives them.
 
-        `weights` may be any flat vector of this run, such as an update's `weights_before`.
+        `weights` may be any flat vector of this run, such as an update's `weights_before`. If the
+        run normalises observations, an update's vectors bring the scaling of its batch with them.
         """
         with self._env() as env:
             seen = np.array([env.encode(each) for each in observations], self.task.dtype)
             player = self._player(env, 0, True, weights)
         heads = player.whole_network(player.normalised(seen), player.state)
-        return dict(zip(self.agent.heads(self.task), heads, strict=True))
+        return dict(zip(self._differentiator.agent.heads(self.task), heads, strict=True))
 
     def evaluate(
         self,
@@ -162,36 +170,36 @@ class Run:
     @cached_property
     def reference_returns(self) -> dict[str, float]:
         """Scores to hold a curve against, such as random play's, if the environment knows any."""
-        return dict(getattr(self._world, "reference_returns", dict)())
+        return dict(self._record.env.references)
+
+    @property
+    def world(self) -> Any:
+        """A copy of the bare environment, if it is one that can sketch or rate itself."""
+        return Sealed(self._record.env.world).copy()
 
     def sketch(self, observations: Any) -> list[list[str]] | None:
         """A batch's observations as rows of characters; None if the environment has no grid."""
-        if not hasattr(self._world, "sketch") or self.recipe.normalise:
+        world = self._record.env.world
+        if not hasattr(world, "sketch") or self._scaling is not None:
             return None
-        if self.task.size != flatdim(self._world.observation_space):
+        if self.task.size != flatdim(world.observation_space):
             return None  # a wrapper has changed them
-        return [self._world.sketch(each) for each in observations]
+        return [world.sketch(each) for each in observations]
+
+    def contents(self) -> Record:
+        """A copy of all that the run holds, for `train` to go on from."""
+        return dataclasses.replace(self._record.copy(), name=self.name)
 
     def save(self, path: FilePath) -> None:
         """Write everything to one file, such as "a3c.rlrun", for `rl.load`. It holds no code."""
-        from rlcourse.sharing.saving import save
-
-        save(self, path)
+        saving.write(dataclasses.replace(self._record, name=str(self.name)), path)
 
     def to_html(self, path: FilePath, batches: int = 5000, **options: Any) -> None:
         """Write the inspector as one page that works offline. `options` are `rl.inspector`'s.
 
         Every update keeps its numbers, and about `batches` of them keep their batch too.
         """
-        from rlcourse.views.inspector.widget import inspector
-
-        widget = inspector(self, **options)
-        try:
-            text = exports.page(widget, batches)
-        finally:
-            widget.close()
-        with replacing(path) as file:
-            file.write(text.encode())
+        exports.write_html(self, path, batches, options)
 
     def to_csv(self, path: FilePath) -> None:
         """Write `updates` as a table, with the run's name in the first column."""
@@ -213,104 +221,51 @@ class Run:
             f"{len(self._recording.episodes):,} episodes{latest}>"
         )
 
-    @cached_property
-    def _differentiator(self) -> "Differentiator":
-        """Built on first use, so that a loaded run can be viewed without its code."""
-        from rlcourse.update.differentiation import differentiator_for
-
-        if isinstance(self.agent, Missing):
-            self.agent()
-        differentiator = differentiator_for(self.agent, self.task, self.seed)
-        then, now = _shapes(self._recording.layout), _shapes(differentiator.network.layout)
-        if then != now:
-            raise ValueError(f"The run's network had weights of shapes {then}, but this has {now}.")
-        return differentiator
-
-    def _open(self, index: int) -> Update:
-        return self._reopener.open(index)
-
-    def _attach(self, source: EnvSource, sample: Any = None) -> None:
-        """Make `source` the run's environment. `sample` is one that it has made."""
-        if sample is None:
-            sample = self._fitting(source)
-            sample.close()
-        world = sample.unwrapped
-        self._world = world if {"reference_returns", "sketch"} & set(dir(world)) else None
-        self._source, self._described, self.env_name = source, described(sample), source.name
-
-    def _fitting(self, source: EnvSource) -> Any:
-        made = source.tried()
-        if Task.of(made) != self.task:
-            made.close()
-            raise ValueError(f"The run was trained for {self.task}, not {Task.of(made)}.")
-        return made
+    @property
+    def _differentiator(self) -> Any:
+        made = self._recording.legs[-1].differentiator
+        if made is None:
+            raise TypeError(_OWN_LOOP)
+        return made()
 
     @property
-    def _moments(self) -> np.ndarray | None:
-        return self._state["moments"] if self.recipe.normalise else None
-
-    def _episodes(self) -> list[Any]:
-        return sorted(self._recording.episodes, key=lambda episode: episode.steps)
+    def _scaling(self) -> Scaling | None:
+        moments = self._state.moments
+        return scaling_from(moments, self._record.task.shape) if moments.size else None
 
     def _env(self, env: Any = None) -> Any:
-        if env is not None:
-            return self._fitting(EnvSource(env))
-        if self._source is None:
-            raise LookupError(
-                f"This run's environment ({self.env_name or 'your own'}) is code, and a saved file "
-                "holds none. Pass it back: rl.load(path, env=...)."
-            )
-        return self._source()
+        if self._record.own_loop:
+            raise TypeError(_OWN_LOOP)
+        return self._record.env.open() if env is None else fitting(EnvSource(env), self.task)
 
     def _player(
         self, env: Any, seed: int, greedy: bool, weights: np.ndarray | None = None
     ) -> Actor:
         checks.whole("seed", seed, least=0)
-        agent: Any = playing.Greedy() if greedy else self.agent
-        player = Actor(agent, self._differentiator.network, env, np.random.default_rng(seed))
-        player.load(self.weights if weights is None else weights, self._moments)
-        player.progress = self.recipe.progress(self.steps)
+        network = self._differentiator.network
+        agent = playing.Greedy() if greedy else self._record.agent.copy()
+        player = Actor(agent, network, env, np.random.default_rng(seed))
+        player.load(self._state.weights if weights is None else weights)
+        player.scaling = getattr(weights, "scaling", None) or self._scaling
+        if isinstance(weights, ScaledWeights) and weights.scaling is None:
+            warnings.warn(_NO_SCALING, DriftWarning, stacklevel=3)
+        player.progress = self._record.recipe.original.progress(self.steps)
         return player
 
-    def _continued(self, differentiator: "Differentiator", recipe: Recipe, record: bool) -> "Run":
-        """A twin to train further, after checking that the new settings fit the old state."""
-        old, rows = self.recipe, self._recording.table.rows
-        same = {
-            "agent": (_settings(self.agent, differentiator.agent), _settings(differentiator.agent)),
-            "environment": (self.task, differentiator.task),
-            "network": (_shapes(self._recording.layout), _shapes(differentiator.network.layout)),
-            "kind of optimizer": (_kind(old.optimizer, recipe.optimizer), _kind(recipe.optimizer)),
-            "chief's wait_for": (old.chief.wait_for, recipe.chief.wait_for),
-            "number of workers": (old.workers, recipe.workers),
-            "record": (bool(rows) or (record and not self._state["counters"][PUSHES]), record),
-        }
-        for what, (then, now) in same.items():
-            if then != now:
-                raise ValueError(
-                    f"A resumed run keeps its {what}: it was {then}, and cannot become {now}. "
-                    "Pass the same, or train anew without resume=."
-                )
-        recording = self._recording.continued(recipe, self._recording.budget)
-        twin = Run(self.agent, self.task, recipe, copy_state(self._state), recording)
-        twin._memories, twin.seconds = copy.deepcopy(self._memories), self.seconds
-        twin.recipes = self.recipes | {rows: recipe}
-        return twin
+
+def load(path: FilePath, *, env: Any = None, **code: Any) -> Run:
+    """Load a saved run. The file is data only, so loading it runs nobody's code.
+
+    A run made with your own code still loads for viewing. To reopen its updates, evaluate or
+    resume it, pass that code back under the name of the place where it was used: `env=`,
+    `network=`, `agent=`, `clip=`, `on_stale=`, `rate=`, and so on. Errors name what is missing.
+    If it was resumed with other code, pass a list, with one entry for each call to `train`.
+    """
+    return Run(**vars(saving.read(path, env, code)))
 
 
-def _settings(agent: Any, if_missing: Any = None) -> str:
-    """An agent's kind and plain settings. Its functions may have been defined again since."""
-    agent = if_missing if isinstance(agent, Missing) else agent
-    plain = (f"{name}={value}" for name, value in vars(agent).items() if not callable(value))
-    return f"{type(agent).__name__}({', '.join(plain)})"
-
-
-def _kind(optimizer: Any, if_missing: Any = None) -> str:
-    optimizer = if_missing if isinstance(optimizer, Missing) else optimizer
-    if isinstance(optimizer, Missing):
-        optimizer()
-    return type(optimizer).__name__ + ("" if optimizer.shared else " per worker")
-
-
-def _shapes(layout: Layout) -> list[tuple[int, ...]]:
-    """Keras numbers unnamed layers anew in each model, so only the shapes can be compared."""
-    return [shape for _, _, shape in layout.variables]
+_OWN_LOOP = "This run comes from a Recorder. Your own loop has the model; use that."
+_NO_SCALING = (
+    "The observations' scaling at this update is not known, as files in format 1 do not hold it. "
+    "The run's final scaling was used."
+)

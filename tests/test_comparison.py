@@ -56,8 +56,8 @@ def test_an_interrupt_stops_the_whole_comparison():
 
 
 def test_every_experiment_has_a_stored_result_and_the_reverse():
-    from rlcourse.classroom.stored import FOLDER, all_experiments
+    from rlcourse.lessons.stored import HERE, all_experiments
 
-    assert {path.stem for path in FOLDER.glob("*.json")} == set(all_experiments())
+    assert {path.stem for path in HERE.glob("*/results/*.json")} == set(all_experiments())
     with pytest.raises(ValueError, match="no stored result"):
         rl.stored("../nothing")

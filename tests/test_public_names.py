@@ -6,19 +6,20 @@ ever appends to public_names.txt; a name that gains an argument gets a second li
 
 import ast
 import dataclasses
+import functools
 import importlib
 import inspect
-import subprocess
+import pkgutil
+import textwrap
 from pathlib import Path
 
 import nbformat
-import pytest
 
 import rlcourse
+from tests.released import FIRST_RELEASE, git
 
 ROOT = Path(__file__).parents[1]
 RECORD = Path(__file__).with_name("public_names.txt")
-FIRST_RELEASE = "0ab11b1"
 # Classes that nobody imports, but whose objects the public functions hand out.
 HANDED_OUT = """
     agents.tabular.TableRun classroom.exercise.Exercise classroom.feedback.Result
@@ -41,10 +42,16 @@ def public_values():
             yield f"{home}.{name}.{member}", value
 
 
+@functools.cache
 def members(kind):
-    """The methods, properties, constants and fields that a class has from the library's code."""
+    """The methods, properties and attributes that a class has from the library's code."""
     ours = [base for base in reversed(kind.__mro__) if base.__module__.startswith("rlcourse")]
     names = [name for base in ours for name in vars(base)]
+    for base in ours if not hasattr(kind, "model_id") else ():  # a widget's attributes are its own
+        source = ast.parse(textwrap.dedent(inspect.getsource(base)))
+        stores = (n for n in ast.walk(source) if isinstance(n, ast.Attribute))
+        stores = (n for n in stores if isinstance(n.ctx, ast.Store))
+        names += [n.attr for n in stores if ast.unparse(n.value) == "self"]
     names += [f.name for f in dataclasses.fields(kind)] if dataclasses.is_dataclass(kind) else []
     return {name: getattr(kind, name, None) for name in names if not name.startswith("_")}
 
@@ -71,22 +78,34 @@ def lines(names):
     return [" ".join([name, *(each.name for each in taken)]) for name, taken in names.items()]
 
 
-def broken(recorded, now):
+def look_up(name):
+    """The parameters of a name, by the path that a program would use. None if it is gone."""
+    home, _, last = name.rpartition(".")
+    try:
+        owner = pkgutil.resolve_name(home)
+        if not inspect.isclass(owner):
+            return parameters(getattr(owner, last))
+        value = members(owner)[last]
+    except (ImportError, AttributeError, KeyError):
+        return None
+    return parameters(value) if inspect.isroutine(value) else []
+
+
+def broken(recorded):
     """The recorded lines for which a call that worked would now fail."""
 
     def holds(name, *then):
-        if name not in now or tuple(each.name for each in now[name][: len(then)]) != then:
+        now = look_up(name)
+        if now is None or tuple(each.name for each in now[: len(then)]) != then:
             return False
-        added = [
-            p for p in now[name][len(then) :] if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
-        ]
+        added = [p for p in now[len(then) :] if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
         return all(each.default is not each.empty for each in added)
 
     return [line for line in recorded if not holds(*line.split())]
 
 
 def test_every_recorded_name_still_takes_its_arguments():
-    assert broken(RECORD.read_text().splitlines(), surface()) == []
+    assert broken(RECORD.read_text().splitlines()) == []
 
 
 def test_every_public_name_is_recorded():
@@ -94,6 +113,7 @@ def test_every_public_name_is_recorded():
 
 
 def test_losing_a_property_or_an_argument_is_noticed(monkeypatch):
+    monkeypatch.setitem(globals(), "members", members.__wrapped__)
     monkeypatch.delattr(rlcourse.Run, "episode_returns")
     monkeypatch.delattr(rlcourse.Run, "model")  # a cached one
     monkeypatch.setattr(
@@ -101,20 +121,19 @@ def test_losing_a_property_or_an_argument_is_noticed(monkeypatch):
     )
     longer = inspect.signature(lambda index, needed: 0)
     monkeypatch.setattr(rlcourse.Run.update, "__signature__", longer, False)
-    lost = {line.split()[0] for line in broken(RECORD.read_text().splitlines(), surface())}
+    recorded = RECORD.read_text().splitlines()
+    lost = {
+        line.split()[0]
+        for line in broken(line for line in recorded if line.startswith("rlcourse.Run."))
+    }
     assert lost == {f"rlcourse.Run.{n}" for n in ("episode_returns", "model", "save", "update")}
 
 
 def test_no_line_has_left_the_record_since_the_first_release():
-    def git(*arguments):
-        return subprocess.run(["git", *arguments], cwd=ROOT, capture_output=True, text=True)
-
-    if git("cat-file", "-e", FIRST_RELEASE).returncode:
-        pytest.skip("needs the project's git history")
     path = RECORD.relative_to(ROOT).as_posix()
-    later = git("log", "--format=%h", f"{FIRST_RELEASE}..", "--", path).stdout.split()
+    later = git("log", "--format=%h", f"{FIRST_RELEASE}..", "--", path).split()
     for commit in [FIRST_RELEASE, *later]:
-        then = git("show", f"{commit}:{path}").stdout
+        then = git("show", f"{commit}:{path}")
         assert then and RECORD.read_text().startswith(then), commit
 
 

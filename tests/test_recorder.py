@@ -79,6 +79,17 @@ def test_its_run_is_inspected_saved_and_bounded(tmp_path):
         run.evaluate()
 
 
+def test_it_gives_a_real_run_and_real_updates():
+    run = loop(keras.optimizers.Adam(0.01))[0].run
+    update = run.update(2)
+    assert (type(run), type(update)) == (rl.Run, rl.Update)
+    assert (update.version, update.staleness, update.rate) == (2, 0, pytest.approx(0.01))
+    assert np.isnan(update.what_if(rl.shared_clip(0.1)).weights_after).all()
+    assert update.what_if(optimizer=rl.SGD(0.5)).step == pytest.approx(
+        -0.5 * update.clipped, abs=1e-6
+    )
+
+
 def test_mistakes_are_named():
     model = make_model()
     recorder = rl.Recorder(model.trainable_variables, keras.optimizers.SGD())

@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 import rlcourse as rl
-from rlcourse.runners import children
+from rlcourse.runners.remote import children
 from tests.runners.test_in_a_kernel import gone, kernel, until  # noqa: F401
 from tests.toys import Counting, train
 

@@ -98,7 +98,7 @@ def test_an_interrupt_stops_at_once_and_leaves_a_whole_run(where):
     run = rl.last_run()
     assert run.updates.rows == {"env": 5, "push": 30}[where]
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
-    assert run._state["counters"][0] == run.updates.rows
+    assert run.contents().state.pushes == run.updates.rows
 
 
 def test_actions_that_start_below_zero():

@@ -11,14 +11,14 @@ import tensorflow as tf
 from rlcourse.agents import policies
 from rlcourse.agents.dqn import of_action
 from rlcourse.agents.trunks import check_network, policy_head, trunk
-from rlcourse.update import checks
+from rlcourse.maths import checks
+from rlcourse.maths.clipping import shared_clip
+from rlcourse.maths.optimizers import Adam
+from rlcourse.maths.rules import LagRule, check_rule, linear, soft_update
 from rlcourse.update.actor import Actor
 from rlcourse.update.agent import Function, NetworkFactory, Task, Tensor
-from rlcourse.update.clipping import shared_clip
 from rlcourse.update.experience import Batch
-from rlcourse.update.optimizers import Adam
 from rlcourse.update.replay import Draw
-from rlcourse.update.rules import LagRule, check_rule, linear, soft_update
 from rlcourse.update.server import Recipe
 
 _FOLLOW = soft_update(0.01)

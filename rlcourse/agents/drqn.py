@@ -12,16 +12,16 @@ import numpy as np
 import tensorflow as tf
 
 from rlcourse.agents.dqn import bootstrap, of_action, penalty, q_head
-from rlcourse.agents.exploration import Exploration, epsilon_greedy
 from rlcourse.agents.trunks import check_network, trunk
-from rlcourse.update import checks
+from rlcourse.maths import checks
+from rlcourse.maths.clipping import shared_clip
+from rlcourse.maths.exploration import Exploration, epsilon_greedy
+from rlcourse.maths.optimizers import Adam
+from rlcourse.maths.rules import LagRule, check_rule, linear, soft_update
 from rlcourse.update.actor import Actor
 from rlcourse.update.agent import Function, NetworkFactory, Task, Tensor
-from rlcourse.update.clipping import shared_clip
 from rlcourse.update.experience import Batch
-from rlcourse.update.optimizers import Adam
 from rlcourse.update.replay import Draw
-from rlcourse.update.rules import LagRule, check_rule, linear, soft_update
 from rlcourse.update.server import Recipe
 
 _EXPLORE, _FOLLOW = epsilon_greedy(linear(1.0, 0.05, over=0.2)), soft_update(0.02)

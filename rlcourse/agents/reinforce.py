@@ -10,14 +10,14 @@ import tensorflow as tf
 
 from rlcourse.agents import policies
 from rlcourse.agents.trunks import check_network, policy_head, trunk
-from rlcourse.update import checks
+from rlcourse.maths import checks
+from rlcourse.maths.clipping import no_clip
+from rlcourse.maths.optimizers import Adam
+from rlcourse.maths.returns import n_step_returns
+from rlcourse.maths.rules import linear
 from rlcourse.update.actor import Actor
 from rlcourse.update.agent import Function, NetworkFactory, Task, Tensor
-from rlcourse.update.clipping import no_clip
 from rlcourse.update.experience import Batch, padded
-from rlcourse.update.optimizers import Adam
-from rlcourse.update.returns import n_step_returns
-from rlcourse.update.rules import linear
 from rlcourse.update.server import Chief, Recipe
 
 

@@ -7,7 +7,6 @@ After each step, one entry moves towards a target:
 A table has no gradient, so this stands apart from `train` and needs no TensorFlow.
 """
 
-import os
 import warnings
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,12 +14,11 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from rlcourse.agents.exploration import Exploration, epsilon_greedy
 from rlcourse.envs.making import EnvSource
 from rlcourse.envs.spaces import Adapted
-from rlcourse.update import checks
-from rlcourse.update.actor import best_action
-from rlcourse.update.rules import Schedule, check_rule, linear, value_at
+from rlcourse.maths import checks
+from rlcourse.maths.exploration import Exploration, best_action, epsilon_greedy
+from rlcourse.maths.rules import Schedule, check_rule, linear, value_at
 
 MOST_ENTRIES = 50_000_000
 _EXPLORATION, _RATE = epsilon_greedy(linear(1.0, 0.05, 0.8)), linear(0.5, 0.01)
@@ -98,14 +96,13 @@ def q_learning(
     >>> q_learning(Maze("S.G"), 500, discount=0.9, rate=1.0).q.max(axis=1)
     array([0.9, 1. , 0. ])
     """
-    checks.whole("steps", steps)
+    steps = checks.steps(steps)
     checks.whole("seed", seed, least=0)
     checks.between("discount", discount, 0, 1)
     checks.between("initial", initial, -1e30, 1e30)
     for progress in (0.0, 1.0):
         checks.between("rate", rate(progress) if callable(rate) else rate, 0, 1)
     check_rule("exploration", exploration, "rl.epsilon_greedy(0.1)")
-    steps = min(int(steps), int(os.environ.get("RLCOURSE_MAX_STEPS", steps)))
 
     source, rng = EnvSource(env), np.random.default_rng(seed)
     with source.tried() as adapted:

@@ -7,9 +7,9 @@ import keras
 from keras import layers
 
 from rlcourse.agents.policies import policy_size
-from rlcourse.update import checks
+from rlcourse.maths import checks
+from rlcourse.networks.layers import EachStep, WithLogStd
 from rlcourse.update.agent import Task, Tensor
-from rlcourse.update.layers import EachStep, WithLogStd
 
 
 class Trunk(NamedTuple):

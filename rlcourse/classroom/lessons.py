@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from rlcourse.classroom.exercise import exercise
+from rlcourse.lessons.catalogue import exercise
 
 
 def notebooks() -> list[Path]:

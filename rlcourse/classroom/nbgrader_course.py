@@ -8,8 +8,8 @@ from typing import Any
 
 import nbformat
 
-from rlcourse.classroom.exercise import exercise, model_answers
 from rlcourse.classroom.lessons import exercise_name, read, tagged
+from rlcourse.lessons.catalogue import exercise, model_answers
 
 _CONFIG = """c = get_config()  # noqa: F821
 c.CourseDirectory.course_id = "rlcourse"

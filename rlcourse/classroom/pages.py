@@ -56,7 +56,7 @@ def write(folder: Path, lessons: Sequence[Path], solved: bool = False) -> None:
 
 def show_inspectors_as_pages(shell: Any) -> None:
     """Called first in the lesson's kernel."""
-    from rlcourse.sharing.exports import page
+    from rlcourse.views.inspector.page import page
     from rlcourse.views.inspector.widget import Inspector
 
     def framed(inspector: Inspector) -> None:

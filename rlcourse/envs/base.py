@@ -5,8 +5,8 @@ from typing import Any
 
 import gymnasium as gym
 
-from rlcourse.envs.arguments import whole_number
 from rlcourse.envs.drawing import draw
+from rlcourse.maths import checks
 
 
 class CourseEnv(gym.Env):
@@ -22,7 +22,7 @@ class CourseEnv(gym.Env):
         self.render_mode = render_mode
         self.action_names = action_names
         self.action_space = gym.spaces.Discrete(len(action_names))
-        self.max_steps = whole_number("max_steps", max_steps, 1)
+        self.max_steps = checks.whole("max_steps", max_steps, 1)
         self.steps = 0
         self._running = False
 

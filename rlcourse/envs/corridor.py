@@ -6,8 +6,8 @@ import gymnasium as gym
 import numpy as np
 from numpy.typing import NDArray
 
-from rlcourse.envs.arguments import whole_number
 from rlcourse.envs.base import CourseEnv
+from rlcourse.maths import checks
 
 
 class MemoryCorridor(CourseEnv):
@@ -26,7 +26,7 @@ class MemoryCorridor(CourseEnv):
     """
 
     def __init__(self, length: int = 8, *, render_mode: str | None = None):
-        self.length = whole_number("length", length, 2, 1000)
+        self.length = checks.whole("length", length, 2, 1000)
         super().__init__(("up", "down"), self.length, render_mode)
         self.observation_space = gym.spaces.Box(0, 1, (4,), np.float32)
         self.cue = 0

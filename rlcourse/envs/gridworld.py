@@ -7,11 +7,11 @@ import gymnasium as gym
 import numpy as np
 from numpy.typing import NDArray
 
-from rlcourse.envs.arguments import whole_number
 from rlcourse.envs.base import CourseEnv
 from rlcourse.envs.drawing import draw, tile
 from rlcourse.envs.moves import MOVE_NAMES, destinations
 from rlcourse.envs.players import mean_return, nearest_goal_player, random_player
+from rlcourse.maths import checks
 
 _OBJECTS = "GGGGFF"
 _REWARDS = {"G": 1.0, "F": -1.0, ".": 0.0}
@@ -51,7 +51,7 @@ class GridWorld(CourseEnv):
         render_mode: str | None = None,
     ):
         super().__init__(MOVE_NAMES, max_steps, render_mode)
-        self.size = size = whole_number("size", size, 3, _MAX_SIZE)
+        self.size = size = checks.whole("size", size, 3, _MAX_SIZE)
         if partial not in (True, False):
             raise ValueError(f"partial must be True or False, not {partial!r}.")
         if observation not in ("centred", "planes", "pixels"):
@@ -95,8 +95,8 @@ class GridWorld(CourseEnv):
         the cell itself is left out, because the agent never shares a cell.
         """
         last = self.size - 1
-        position = whole_number("row", row, 0, last) * self.size
-        position += whole_number("column", column, 0, last)
+        position = checks.whole("row", row, 0, last) * self.size
+        position += checks.whole("column", column, 0, last)
         if observation is None:
             cells = self.cells.copy()
         elif self.partial:

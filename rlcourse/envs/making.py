@@ -2,7 +2,6 @@
 
 import copy
 import difflib
-import json
 from typing import Any
 
 import gymnasium as gym
@@ -64,19 +63,6 @@ class EnvSource:
             raise
         self.name = env.env.spec.id if env.env.spec else type(env.unwrapped).__name__
         return env
-
-
-def described(env: Adapted) -> dict[str, Any] | None:
-    """The id and arguments that make `env` again, if plain data is enough for that."""
-    spec = env.env.spec
-    if spec is None or spec.additional_wrappers:
-        return None
-    arguments = {name: value for name, value in spec.kwargs.items() if name != "render_mode"}
-    try:
-        json.dumps(arguments)
-    except (TypeError, ValueError):
-        return None
-    return {"id": spec.id, "kwargs": arguments, "max_episode_steps": spec.max_episode_steps}
 
 
 EnvSpec = gym.envs.registration.EnvSpec

@@ -6,11 +6,11 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from rlcourse.envs.arguments import real_number, whole_number
 from rlcourse.envs.base import CourseEnv
 from rlcourse.envs.maps import read_map
 from rlcourse.envs.moves import MOVE_NAMES, destinations
 from rlcourse.envs.solver import optimal_values, policy_values
+from rlcourse.maths import checks
 
 # Two ways to the goal: six steps past the fire, or eight round the wall.
 DEFAULT_MAP = """
@@ -52,8 +52,8 @@ class Maze(CourseEnv):
     ):
         super().__init__(MOVE_NAMES, max_steps, render_mode)
         self.rows = read_map(text)
-        self.slip = real_number("slip", slip, 0, 1)
-        self.step_reward = real_number("step_reward", step_reward)
+        self.slip = checks.between("slip", slip, 0, 1)
+        self.step_reward = checks.between("step_reward", step_reward, -np.inf)
         self.shape = (len(self.rows), len(self.rows[0]))
         self.cells = "".join(self.rows)
         self.start = self.position = self.cells.index("S")
@@ -88,7 +88,7 @@ class Maze(CourseEnv):
             observation = seen.argmax()
         elif seen.size == 1:
             observation = seen.item()
-        state = whole_number("A maze's observation", observation, 0, len(self.cells) - 1)
+        state = checks.whole("A maze's observation", observation, 0, len(self.cells) - 1)
         return self._rows_with_agent(self.cells.replace("S", "."), state)
 
     def observation_at(self, row: int, column: int, observation: Any = None) -> int:
@@ -97,8 +97,8 @@ class Maze(CourseEnv):
         `observation` is accepted as in `GridWorld`, and makes no difference: the layout is fixed.
         """
         height, width = self.shape
-        row = whole_number("row", row, 0, height - 1)
-        return row * width + whole_number("column", column, 0, width - 1)
+        row = checks.whole("row", row, 0, height - 1)
+        return row * width + checks.whole("column", column, 0, width - 1)
 
     def reachable(self) -> set[int]:
         """The states that an episode can get to, the start among them.

@@ -8,8 +8,8 @@ import gymnasium as gym
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from rlcourse.envs.arguments import real_number, whole_number
 from rlcourse.envs.tables import Floats, Table, read_table
+from rlcourse.maths import checks
 
 Actions = NDArray[np.intp]
 Mask = NDArray[np.bool_]
@@ -34,10 +34,10 @@ def optimal_q_values(
     env: gym.Env | str, discount: float = 0.99, horizon: int | None = None
 ) -> Floats:
     """The expected return of each action followed by the best play, [states, actions]."""
-    table, discount = read_table(env), real_number("discount", discount, 0, 1)
+    table, discount = read_table(env), checks.between("discount", discount, 0, 1)
     if horizon is None:
         return _policy_iteration(table, discount)[1]
-    return _value_iteration(table, discount, whole_number("horizon", horizon, 0))
+    return _value_iteration(table, discount, checks.whole("horizon", horizon, 0))
 
 
 def optimal_policy(env: gym.Env | str, discount: float = 0.99) -> Actions:
@@ -46,7 +46,7 @@ def optimal_policy(env: gym.Env | str, discount: float = 0.99) -> Actions:
     At discount 1 prefer this to the argmax of the Q-values: walking into a wall costs nothing
     there, so it ties with making progress.
     """
-    return _policy_iteration(read_table(env), real_number("discount", discount, 0, 1))[0]
+    return _policy_iteration(read_table(env), checks.between("discount", discount, 0, 1))[0]
 
 
 def policy_values(
@@ -56,11 +56,11 @@ def policy_values(
 
     `policy_table` holds probabilities, [states, actions], or one action for each state, [states].
     """
-    table, discount = read_table(env), real_number("discount", discount, 0, 1)
+    table, discount = read_table(env), checks.between("discount", discount, 0, 1)
     policy = _read_policy(policy_table, *table.rewards.shape)
     if horizon is not None:
         values = np.zeros(len(policy))
-        for _ in range(whole_number("horizon", horizon, 0)):
+        for _ in range(checks.whole("horizon", horizon, 0)):
             values = (policy * table.backup(values, discount)).sum(axis=1)
         return values
     if discount == 1:

@@ -4,16 +4,32 @@ import bisect
 import copy
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
+import numpy as np
+
+from rlcourse.maths.scaling import Scaling
 from rlcourse.recording.interrupts import Interrupts
+from rlcourse.recording.sealing import Sealed
 from rlcourse.recording.table import Table
 from rlcourse.update.experience import Batch, Episode
+from rlcourse.update.job import Differentiator, Push
 from rlcourse.update.layout import Layout
 from rlcourse.update.replay import Draw, Replay
-from rlcourse.update.server import CHECKPOINT_EVERY, Pull, Recipe, State
-from rlcourse.update.worker import Push
+from rlcourse.update.server import CHECKPOINT_EVERY, Pull, Recipe
+from rlcourse.update.state import State
 
 _ARRAY_OVERHEAD = 150  # bytes that Python and NumPy spend on one array in a dict
+
+
+@dataclass(frozen=True)
+class Leg:
+    """The code of one call to `train`, as it was then. A resumed run has several legs."""
+
+    first: int  # update
+    code: Sealed[tuple[Any, Recipe]]  # the agent and the recipe
+    differentiator: Callable[[], Differentiator] | None  # None for a Recorder's loop
+    own_length: bool = False  # trained under format 1, with its biased losses
 
 
 @dataclass
@@ -21,13 +37,14 @@ class Stretch:
     """A checkpoint and the batches of the updates that follow it."""
 
     first: int  # update
-    recipe: Recipe
-    state: State  # the server's, before that update
+    state: State | None  # the server's, before that update; a Recorder's loop has no server
     batches: list[Batch | Draw] = field(default_factory=list)
     held: dict[int, Pull] = field(default_factory=dict)  # older versions that workers still had
     rows: dict[int, tuple[int, int]] = field(default_factory=dict)  # replay rows, by worker
     size: int = 0  # bytes
-    own_length: bool = False  # trained under format 1: see `Differentiator.by_own_length`
+    # For each update, unless the stretch comes from format 1:
+    fingerprints: list[bytes] = field(default_factory=list)
+    scalings: list[Scaling] = field(default_factory=list)  # if observations are normalised
 
     @property
     def updates(self) -> range:
@@ -46,8 +63,8 @@ class Recording:
     scalars and the last stretch are always kept.
     """
 
-    def __init__(self, layout: Layout, recipe: Recipe, budget: float) -> None:
-        self.layout, self.recipe, self.budget = layout, recipe, budget
+    def __init__(self, layout: Layout, legs: list[Leg], budget: float) -> None:
+        self.layout, self.legs, self.budget = layout, legs, budget
         self.every = CHECKPOINT_EVERY  # updates in a stretch
         self.table = Table(list(layout.layers))
         self.episodes: list[Episode] = []
@@ -67,6 +84,20 @@ class Recording:
             steps = event.receipt.steps
         if self.observer is not None:
             self.observer(steps)
+
+    @property
+    def episode_returns(self) -> np.ndarray:
+        return np.array([each.total_reward for each in self._in_order()], float)
+
+    @property
+    def episode_steps(self) -> np.ndarray:
+        return np.array([each.steps for each in self._in_order()], int)
+
+    def _in_order(self) -> list[Episode]:
+        return sorted(self.episodes, key=lambda episode: episode.steps)
+
+    def leg_of(self, update: int) -> Leg:
+        return next(leg for leg in reversed(self.legs) if leg.first <= update)
 
     @property
     def last_time(self) -> float:
@@ -103,12 +134,12 @@ class Recording:
             "more, train with a larger memory_mb."
         )
 
-    def continued(self, recipe: Recipe, budget: float) -> "Recording":
+    def continued(self) -> "Recording":
         """A copy to record further into. Finished stretches never change, so they are shared."""
         twin = copy.copy(self)
         twin.table, twin.replays = copy.deepcopy((self.table, self.replays))
         twin.episodes, twin.stretches = list(self.episodes), list(self.stretches)
-        twin.recipe, twin.budget, twin.interrupts = recipe, budget, Interrupts()
+        twin.legs, twin.interrupts = list(self.legs), Interrupts()
         return twin
 
     def trim(self) -> None:
@@ -124,14 +155,22 @@ class Recording:
                 needed = [s.rows[worker] for s in stretches if worker in s.rows]
                 replay.forget([*needed, (newest - replay.capacity, replay.rows)])
 
+    def begin_stretch(self, checkpoint: State | None) -> None:
+        self.trim()
+        size = sum(array.nbytes for array in checkpoint.arrays().values()) if checkpoint else 0
+        self.stretches.append(Stretch(self.table.rows, checkpoint, size=size))
+
     def _keep(self, push: Push) -> None:
         checkpoint, batch = push.receipt.checkpoint, push.batch
         if checkpoint is not None:
-            self.trim()
-            size = sum(array.nbytes for array in checkpoint.values())
-            self.stretches.append(Stretch(push.receipt.update, self.recipe, checkpoint, size=size))
+            self.begin_stretch(checkpoint)
         stretch = self.stretches[-1]
         stretch.batches.append(batch)
+        stretch.fingerprints.append(push.measures.fingerprints + push.receipt.outcome)
+        stretch.size += len(stretch.fingerprints[-1])
+        if push.scaling is not None:
+            stretch.scalings.append(push.scaling)
+            stretch.size += 2 * push.scaling.mean.nbytes
         if isinstance(batch, Draw):
             stretch.size += batch.starts.nbytes + 2 * _ARRAY_OVERHEAD
             oldest = batch.end - self.replays[push.worker].capacity

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from rlcourse.update.job import Push
+from rlcourse.update.measures import Measures
 from rlcourse.update.server import APPLIED, DROPPED, STATUSES
-from rlcourse.update.worker import Push
 
 COUNTS = (
     "worker", "version_acted", "version_read", "version_base", "version", "steps", "status",
@@ -49,6 +50,12 @@ class Table:
         start = update * self.width
         return dict(zip(FIELDS, self.numbers[start : start + len(FIELDS)], strict=True))
 
+    def measures(self, update: int) -> Measures:
+        losses, size = len(self.losses), (len(self.losses) + 1) * len(self.layers)
+        rest = self.numbers[update * self.width + len(FIELDS) : (update + 1) * self.width]
+        squares = self.squares[update * size : (update + 1) * size].tobytes()
+        return Measures(dict(zip(self.losses, rest, strict=False)), squares, list(rest[losses:]))
+
 
 class Updates(Mapping[str, np.ndarray]):
     """Columns of equal length, one row for each pushed gradient.
@@ -58,7 +65,7 @@ class Updates(Mapping[str, np.ndarray]):
     """
 
     def __init__(self, table: Table) -> None:
-        self.rows, self.losses, self.layers = table.rows, table.losses, table.layers
+        self.rows, self.losses, self.layers = table.rows, list(table.losses), list(table.layers)
         rows, vectors = table.rows, len(table.losses) + 1
         numbers = np.array(table.numbers[: rows * table.width]).reshape(rows, table.width)
         shape = (rows, vectors, len(table.layers))
@@ -95,7 +102,7 @@ class Updates(Mapping[str, np.ndarray]):
         columns["sum_norm"] = np.sqrt(np.maximum(products[:, :-1, :-1].sum(axis=(1, 2)), 0))
         columns["clipped_norm"] = norms[:, -1]
         self._columns: dict[str, np.ndarray] = columns | stored
-        for column in self._columns.values():
+        for column in (*self._columns.values(), self.layer_norms, self.inner_products):
             column.flags.writeable = False
 
     def __getitem__(self, name: str) -> np.ndarray:

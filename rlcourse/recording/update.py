@@ -2,29 +2,22 @@
 
 import dataclasses
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
-from rlcourse.update.clipping import ClipRule, Gradients, norm
+from rlcourse.maths.clipping import ClipRule, Gradients, norm
+from rlcourse.maths.optimizers import SGD, Optimizer, check_optimizer
+from rlcourse.maths.rules import check_rule
+from rlcourse.maths.scaling import Scaling
+from rlcourse.recording.threads import one_thread
 from rlcourse.update.experience import Batch
-from rlcourse.update.optimizers import Optimizer, check_optimizer
-from rlcourse.update.rules import check_rule
-from rlcourse.update.server import (
-    APPLIED,
-    STATUSES,
-    Pull,
-    Receipt,
-    Server,
-    State,
-    copy_state,
-    new_state,
-)
-from rlcourse.update.threads import one_thread
-from rlcourse.update.worker import clip as apply_clip
+from rlcourse.update.job import Differentiator
+from rlcourse.update.server import APPLIED, STATUSES, Pull, Receipt, Server, new_state
+from rlcourse.update.state import State
+from rlcourse.update.worker import clip_then_push
 
-if TYPE_CHECKING:
-    from rlcourse.update.differentiation import Differentiator
+UNRECORDED = SGD(0.0)  # stands for the optimizer of a Recorder's loop
 
 
 class Update:
@@ -44,7 +37,7 @@ class Update:
         self,
         index: int,
         worker: int,
-        differentiator: "Differentiator",
+        differentiator: Differentiator,
         batch: Batch,
         losses: dict[str, float],
         gradients: np.ndarray,
@@ -55,31 +48,31 @@ class Update:
         after: Server,
         receipt: Receipt,
         replayed: bool,
+        scaling: Scaling | None = None,
     ) -> None:
+        def weights(vector: np.ndarray) -> np.ndarray:
+            return ScaledWeights.of(vector, scaling) if after.recipe.normalise else vector.copy()
+
         self.index, self.worker, self.status = index, worker, STATUSES[receipt.status]
         self.version_read, self.version = read.version, receipt.version
         self.staleness = receipt.version - read.version
-        self.rate, self.step_norm = receipt.rate, receipt.step_norm
+        self.rate, self.step_norm, self.layout = receipt.rate, receipt.step_norm, after.layout
         self.batch = {name: array.copy() for name, array in batch.items()}
-        self.losses, self.replayed, self.clip_rule = losses, replayed, after.recipe.clip
-        self.gradients = Gradients(zip(losses, gradients.copy(), strict=True), *after.layout.slices)
+        self.losses, self.replayed, self.clip_rule = dict(losses), replayed, after.recipe.clip
+        self.gradients = self._named(losses, gradients)
         self.clipped = clipped.copy()
         self.applied = after.last_applied if receipt.status == APPLIED else None
-        self.weights_read, self.lagging_read = read.weights.copy(), read.lagging.copy()
-        self.weights_before = before["vector"][:-1].copy()
-        self.weights_after = after.state["vector"][:-1].copy()
-        self.lagging_after = after.state["lagging"].copy()
-        self._differentiator, self._recipe, self._layout = (
-            differentiator,
-            after.recipe,
-            after.layout,
-        )
-        self._batch, self._gradients = batch, gradients
+        self.weights_read, self.lagging_read = weights(read.weights), weights(read.lagging)
+        self.weights_before = weights(before.weights)
+        self.weights_after = weights(after.state.weights)
+        self.lagging_after = weights(after.state.lagging)
+        self._differentiator, self._recipe, self._scaling = differentiator, after.recipe, scaling
+        self._batch, self._losses, self._gradients = batch, losses, gradients
         self._read, self._base, self._before = read, base, before
 
     @property
     def step(self) -> np.ndarray:
-        return self.weights_after - self.weights_before
+        return np.asarray(self.weights_after - self.weights_before)
 
     @cached_property
     def details(self) -> Batch:
@@ -92,13 +85,13 @@ class Update:
         The batch is unchanged, so its returns and advantages still come from the older weights.
         """
         before = self._before
-        losses, rows = self._differentiator(before["vector"][:-1], before["lagging"], self._batch)
-        return Gradients(zip(losses, rows.copy(), strict=True), *self._layout.slices)
+        return self._named(*self._differentiator(before.weights, before.lagging, self._batch))
 
     def what_if(self, clip: ClipRule | None = None, optimizer: Optimizer | None = None) -> "Update":
         """The same update under another clip rule or optimizer. The run is unchanged.
 
         An optimizer of the run's kind keeps the run's statistics. Another kind starts with none.
+        Those of a Recorder's loop are unknown, so without `optimizer` the weights after are NaN.
         """
         recipe, before = self._recipe, self._before
         if clip is not None:
@@ -107,20 +100,27 @@ class Update:
         if optimizer is not None:
             check_optimizer(optimizer)
             old, recipe = recipe.optimizer, dataclasses.replace(recipe, optimizer=optimizer)
-            if type(optimizer) is not type(old) or optimizer.shared != old.shared:
-                fresh = new_state(before["vector"][:-1], recipe)
-                before = before | {name: fresh[name] for name in ("statistics", "optimizer_steps")}
-        server = Server(copy_state(before), recipe, self._layout)
+            if kind_of(optimizer) != kind_of(old):
+                new = new_state(before.weights, recipe)
+                before = dataclasses.replace(
+                    before, statistics=new.statistics, optimizer_steps=new.optimizer_steps
+                )
+        server = Server(before.copy(), recipe, self.layout)
         with one_thread():
-            clipped = apply_clip(
-                recipe.clip, self.losses, self._gradients, self._layout, server.pushes
+            clipped, receipt = pushed_again(
+                server, self._losses, self._gradients, self._read, self._base, self.worker
             )
-            receipt = server.push(clipped, self._read.version, self.worker, self._base)
+        if recipe.optimizer is UNRECORDED:
+            server.state.weights[:] = np.nan
+            receipt = receipt._replace(rate=self.rate, step_norm=np.nan)
         return Update(
-            self.index, self.worker, self._differentiator, self._batch, self.losses,
+            self.index, self.worker, self._differentiator, self._batch, self._losses,
             self._gradients, clipped, self._read, self._base, before, server, receipt,
-            self.replayed,
+            self.replayed, self._scaling,
         )  # fmt: skip
+
+    def _named(self, losses: dict[str, float], rows: np.ndarray) -> Gradients:
+        return Gradients(zip(losses, rows.copy(), strict=True), *map(dict, self.layout.slices))
 
     def __repr__(self) -> str:
         norms = ", ".join(f"{name} {norm(each):.3g}" for name, each in self.gradients.items())
@@ -128,3 +128,46 @@ class Update:
             f"<Update {self.index}: worker {self.worker}, staleness {self.staleness}, "
             f"{self.status}; gradient norms {norms}; clipped {norm(self.clipped):.3g}>"
         )
+
+
+class ScaledWeights(np.ndarray):
+    """A flat vector from a run that normalises its observations. The weights mean nothing without
+    the scaling of their time, so they carry it, and so does whatever is computed from them."""
+
+    scaling: Scaling | None = None  # None if it is not known
+
+    @classmethod
+    def of(cls, vector: np.ndarray, scaling: Scaling | None) -> "ScaledWeights":
+        made = vector.copy().view(cls)
+        made.scaling = scaling
+        return made
+
+    def __array_finalize__(self, source: Any) -> None:
+        self.scaling = getattr(source, "scaling", None)
+
+    def __array_wrap__(self, result: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        return super().__array_wrap__(result, context) if result.ndim else result[()]
+
+
+def kind_of(optimizer: Optimizer) -> str:
+    """Optimizers of one kind can take over each other's statistics."""
+    return type(optimizer).__name__ + ("" if optimizer.shared else " per worker")
+
+
+def pushed_again(
+    server: Server,
+    losses: dict[str, float],
+    gradients: np.ndarray,
+    read: Pull,
+    base: Pull,
+    worker: int,
+) -> tuple[np.ndarray, Receipt]:
+    """The worker's last two stages, without their pauses."""
+    recipe, layout = server.recipe, server.layout
+    stages = clip_then_push(server, recipe, layout, losses, gradients, read, worker, base=base)
+    while True:
+        try:
+            next(stages)
+        except StopIteration as end:
+            clipped, _, receipt = end.value
+            return clipped, receipt

@@ -7,6 +7,7 @@ import time
 import traceback
 import types
 from collections.abc import Callable, Iterable
+from copy import deepcopy
 from typing import Any, NamedTuple
 
 import cloudpickle
@@ -14,8 +15,9 @@ import numpy as np
 
 from rlcourse.recording.recording import Recording
 from rlcourse.update.experience import Episode, Rollout
+from rlcourse.update.job import Job, Push
 from rlcourse.update.replay import Replay
-from rlcourse.update.worker import Job, Push, Stage, Worker
+from rlcourse.update.worker import Stage, Worker
 
 _SEND_EVERY = 0.025  # seconds; a message for each update would keep the receiver busy
 
@@ -90,9 +92,7 @@ class Inbox:
             elif isinstance(report, Episode):
                 recording.add(report)
             elif isinstance(report, Stored):
-                if report.worker not in job.replays:
-                    job.replays[report.worker] = Replay(report.capacity, keep_past=job.record)
-                job.replays[report.worker].add(report.rollout, **report.extras)
+                job.replay(report.worker, report.capacity).add(report.rollout, **report.extras)
             elif isinstance(report, Finished):
                 job.memories[report.worker] = report.memory
                 self.finished.add(report.worker)
@@ -125,10 +125,15 @@ def work_remotely(
     reports: list[Report] = []
     due = 0.0
 
-    def mirrored(replay: Replay) -> Replay:
+    def mirrored(capacity: int) -> Replay:
+        replay = job.replay(number, capacity)
         replay.keep_past = False  # the mirror does that
-        replay.on_add = lambda *added: reports.append(Stored(number, replay.capacity, *added))
+        # A copy, since it is sent later and the agent may change its arrays meanwhile.
+        replay.on_add = lambda *added: reports.append(Stored(number, capacity, *deepcopy(added)))
         return replay
+
+    def clock() -> float:
+        return time.perf_counter() - zero
 
     def send_if_due() -> None:
         nonlocal due
@@ -139,13 +144,9 @@ def work_remotely(
 
     try:
         job = make_job()
-        worker = Worker(number, job, make_server(job), reports.append)
+        worker = Worker(number, job, make_server(job), reports.append, clock, mirrored)
         try:
-            worker.actor.make_replay = lambda capacity: mirrored(Replay(capacity))
-            if worker.actor.replay_buffer is not None:
-                mirrored(worker.actor.replay_buffer)
             zero = start()
-            worker.clock = lambda: time.perf_counter() - zero
             work(worker, stopped, send_if_due)
         finally:
             worker.close()

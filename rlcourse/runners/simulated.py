@@ -9,11 +9,13 @@ from typing import ClassVar
 
 import numpy as np
 
+from rlcourse.maths import checks
 from rlcourse.recording.recording import Recording
-from rlcourse.update import checks
 from rlcourse.update.experience import Episode
-from rlcourse.update.server import VERSION, Server, State
-from rlcourse.update.worker import Job, Push, Stage, Worker
+from rlcourse.update.job import Job, Push
+from rlcourse.update.server import Server
+from rlcourse.update.state import State
+from rlcourse.update.worker import Stage, Worker
 
 # The share of a turn that has passed at the end of each stage. It only shapes the timeline.
 _SHARES = (0.0, 0.1, 0.55, 0.8, 0.9, 1.0)
@@ -136,9 +138,9 @@ class _Simulation:
 
     def _turn(self, number: int) -> list[int]:
         """Give a worker its turn, then wake those who waited for it. Returns who is now ready."""
-        before = self.server.counters[VERSION], len(self.stages)
+        before = self.server.state.version, len(self.stages)
         ready = [number] if self._advance(number) else []
-        if self.waiting and before != (self.server.counters[VERSION], len(self.stages)):
+        if self.waiting and before != (self.server.state.version, len(self.stages)):
             waiting, self.waiting = self.waiting, []
             ready += [other for other in waiting if self._advance(other)]
         return ready

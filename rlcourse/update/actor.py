@@ -1,16 +1,26 @@
 """The part of a worker that plays: one environment and a private copy of the weights."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 
-from rlcourse.update.agent import Agent
-from rlcourse.update.experience import Rollout
+from rlcourse.maths.scaling import Scaling, scaling_from
+from rlcourse.update.experience import Rollout, Task
+from rlcourse.update.layout import Layout
 from rlcourse.update.replay import Replay
 
-if TYPE_CHECKING:
-    from rlcourse.update.network import Network
+
+class Network(Protocol):
+    """What an actor needs of a network. `networks/network.py` has the real one."""
+
+    task: Task
+    layout: Layout
+    initial_state: np.ndarray  # empty unless it is recurrent
+
+    def for_acting(self, weights: np.ndarray) -> Callable[..., tuple[np.ndarray, np.ndarray]]: ...
+
+    def for_predicting(self, weights: np.ndarray) -> Callable[..., list[np.ndarray]]: ...
 
 
 class Actor:
@@ -21,22 +31,27 @@ class Actor:
     """
 
     def __init__(
-        self, agent: Agent, network: "Network", env: Any, rng: np.random.Generator
+        self,
+        agent: Any,  # only its `act` is used
+        network: Network,
+        env: Any,
+        rng: np.random.Generator,
+        memory: dict[str, np.ndarray] | None = None,
+        make_replay: Callable[[int], Replay] = Replay,
+        # Told of each rollout, and of the episode's return and length so far.
+        on_rollout: Callable[[Rollout, float, int], None] = lambda *_: None,
     ) -> None:
         self.agent, self.network, self.task, self.env = agent, network, network.task, env
-        self.rng = rng
+        self.rng, self.memory = rng, {} if memory is None else memory
+        self.make_replay, self.on_rollout = make_replay, on_rollout
         self.progress = 0.0
         self.steps_left = 2**62
-        self.memory: dict[str, np.ndarray] = {}
         self.replay_buffer: Replay | None = None
-        self.make_replay: Callable[[int], Replay] = Replay
-        # Told of each rollout, and of the episode's return and length so far.
-        self.on_rollout: Callable[[Rollout, float, int], None] = lambda *_: None
 
         self.weights = np.zeros(network.layout.size, np.float32)
         self.step_network = network.for_acting(self.weights)
         self.whole_network = network.for_predicting(self.weights)
-        self.scaling: tuple[np.ndarray, np.ndarray] | None = None
+        self.scaling: Scaling | None = None
         self.observation: Any = None  # None between episodes
         self.state = network.initial_state
         self.env_seed: int | None = int(rng.integers(2**31))
@@ -62,7 +77,7 @@ class Actor:
         actions, rewards, state = [], [], self.state
         act, forward, step = self.agent.act, self.step_network, self.env.step
         for t in range(length):
-            seen = observations[t] if self.scaling is None else self.normalised(observations[t])
+            seen = observations[t] if self.scaling is None else self.scaling(observations[t])
             scores, state = forward(seen, state)
             action = act(scores, self)
             observations[t + 1], reward, terminated, truncated, _ = step(action)
@@ -103,39 +118,10 @@ class Actor:
 
     def normalised(self, observations: np.ndarray) -> np.ndarray:
         """Observations as the network sees them."""
-        if self.scaling is None:
-            return observations
-        mean, scale = self.scaling
-        return np.minimum(np.maximum((observations - mean) * scale, -LIMIT), LIMIT)
+        return observations if self.scaling is None else self.scaling(observations)
 
     def replay(self, capacity: int) -> Replay:
         """This worker's replay, made on first use."""
         if self.replay_buffer is None:
             self.replay_buffer = self.make_replay(capacity)
         return self.replay_buffer
-
-
-LIMIT = np.float32(10)  # standard deviations; keeps a first visit to a rare state from exploding
-
-
-def best_action(scores: np.ndarray, rng: np.random.Generator) -> int:
-    """The action with the highest score. Ties break at random."""
-    values = scores.tolist()
-    top = max(values)
-    if values.count(top) <= 1:
-        return values.index(top)
-    return int(rng.choice(np.flatnonzero(scores == top)))
-
-
-def moments_of(observations: np.ndarray) -> np.ndarray:
-    """Count, sum and sum of squares, which workers can simply add up."""
-    flat = observations.reshape(len(observations), -1).astype(np.float64)
-    return np.stack([np.full(flat.shape[1], len(flat)), flat.sum(0), (flat * flat).sum(0)])
-
-
-def scaling_from(moments: np.ndarray, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
-    """The mean and 1 / standard deviation. One imagined sample of variance 1 starts them off."""
-    count, total, squares = moments
-    mean = total / (count + 1)
-    variance = np.maximum((squares + 1) / (count + 1) - mean * mean, 1e-12)
-    return mean.astype(np.float32).reshape(shape), (variance**-0.5).astype("f").reshape(shape)

@@ -1,10 +1,41 @@
-"""Rollouts, and the batches made from them."""
+"""What an agent meets: its task, rollouts, and the batches made from them."""
 
+import math
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 Batch = dict[str, Any]  # arrays by name; tensors inside `losses`
+
+
+@dataclass(frozen=True)
+class Task:
+    """All that an agent is told about its environment."""
+
+    shape: tuple[int, ...]  # of one observation
+    dtype: str  # of stored observations: "uint8" or "float32"
+    actions: int  # how many to choose from, or how many numbers in one continuous action
+    continuous: bool = False
+    pixels: bool = False  # images with values from 0 to 255
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @classmethod
+    def of(cls, env: Any) -> "Task":
+        """Describe an environment with Box observations and Discrete or flat Box actions."""
+        seen, done = env.observation_space, env.action_space
+        small = seen.dtype.name == "uint8"
+        continuous = not hasattr(done, "n")
+        return cls(
+            shape=tuple(seen.shape),
+            dtype="uint8" if small else "float32",
+            actions=int(done.shape[0] if continuous else done.n),
+            continuous=continuous,
+            pixels=bool(small and len(seen.shape) == 3 and seen.high.max() == 255),
+        )
 
 
 class Rollout(NamedTuple):

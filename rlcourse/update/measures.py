@@ -1,5 +1,7 @@
 """The few numbers that every update keeps about its gradients."""
 
+import functools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,14 +15,34 @@ class Measures(NamedTuple):
     losses: dict[str, float]
     layer_squares: bytes  # float32 (L + 1, layers): each vector's squared norm in each layer
     products: list[float]  # the inner product of each pair (i, j) with j < i, row by row
+    fingerprints: bytes = b""
 
 
 def measure(
-    losses: dict[str, float], gradients: np.ndarray, clipped: np.ndarray, layout: Layout
+    losses: dict[str, float],
+    gradients: np.ndarray,
+    clipped: np.ndarray,
+    layout: Layout,
+    to_rebuild: bool = True,
 ) -> Measures:
     """Lengths and inner products fix the vectors' geometry exactly, at a few bytes an update."""
     vectors = [*gradients, clipped]
     parts = layout.layers.values()
     squares = [np.vdot(piece := vector[part], piece) for vector in vectors for part in parts]
     products = [np.vdot(a, b) for i, a in enumerate(vectors) for b in vectors[:i]]
-    return Measures(losses, np.array(squares, np.float32).tobytes(), list(map(float, products)))
+    packed = np.array(squares, np.float32).tobytes()
+    shadows = fingerprints(vectors) if to_rebuild else b""
+    return Measures(losses, packed, list(map(float, products)), shadows)
+
+
+def fingerprints(vectors: Sequence[np.ndarray]) -> bytes:
+    """Each vector's shadow on four fixed random directions: float32 (vectors, 4). Two vectors of
+    one length that point different ways have different shadows."""
+    directions = _directions(len(vectors[0]))
+    return np.array([directions.dot(each) for each in vectors], np.float32).tobytes()
+
+
+@functools.lru_cache(maxsize=4)
+def _directions(size: int) -> np.ndarray:
+    """Files depend on these, and RandomState's numbers are the same in every NumPy."""
+    return np.random.RandomState(0).standard_normal((4, size)).astype(np.float32)

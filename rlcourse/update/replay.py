@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rlcourse.update import checks
+from rlcourse.maths import checks
 from rlcourse.update.experience import Batch, Rollout
 
 BLOCK = 256  # rows; overwritten experience is kept and forgotten in blocks

@@ -7,16 +7,14 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from rlcourse.update import checks
-from rlcourse.update.clipping import ClipRule, Gradients, as_gradient, norm
+from rlcourse.maths import checks
+from rlcourse.maths.clipping import ClipRule, Gradients, as_gradient, norm
+from rlcourse.maths.optimizers import Optimizer
+from rlcourse.maths.rules import LagRule, StaleRule, check_rule, value_at
 from rlcourse.update.layout import Layout
-from rlcourse.update.optimizers import Optimizer
-from rlcourse.update.rules import LagRule, StaleRule, check_rule, value_at
+from rlcourse.update.measures import fingerprints
+from rlcourse.update.state import State, split
 
-State = dict[str, np.ndarray]  # all that the server knows; may live in shared memory
-
-# Places in state["counters"].
-PUSHES, VERSION, STEPS, BUFFERED, WORKING, NEXT_CHECKPOINT, CHECKPOINT_VERSION = range(7)
 STATUSES = ("applied", "buffered", "dropped")
 APPLIED, WAITING, DROPPED = range(3)
 CHECKPOINT_EVERY = 100  # pushes; reopening an update recomputes at most this many
@@ -52,14 +50,20 @@ class Recipe:
     lag: LagRule | None = None  # how the lagging copy follows; None if there is none
     workers: int = 1
     normalise: bool = False  # whether workers share a running mean and variance of observations
-    horizon: int = 1  # the number of environment steps at which schedules end
+    horizon: int = 1  # the environment step at which schedules end
+    start: int = 0  # and at which they begin: above 0 if a resumed run was given a new one
+    rate_span: tuple[int, int] | None = None  # the learning rate's (start, end), if it has its own
 
     @property
     def synchronous(self) -> bool:
         return 1 < self.chief.wait_for <= self.workers
 
     def progress(self, steps: int) -> float:
-        return min(steps / self.horizon, 1.0)
+        return min((steps - self.start) / (self.horizon - self.start), 1.0)
+
+    def rate(self, steps: int) -> float:
+        start, end = self.rate_span or (self.start, self.horizon)
+        return value_at(self.optimizer.rate, min((steps - start) / (end - start), 1.0))
 
 
 class Pull(NamedTuple):
@@ -73,7 +77,7 @@ class Pull(NamedTuple):
 
     @property
     def weights(self) -> np.ndarray:
-        return self.vector[:-1]
+        return split(self.vector)[0]
 
 
 class Receipt(NamedTuple):
@@ -90,27 +94,21 @@ class Receipt(NamedTuple):
     lost_writes: int  # so far
     checkpoint_version: int
     checkpoint: State | None
+    outcome: bytes = b""  # fingerprints of the step and of the lagging copy, if recording
 
 
 def new_state(weights: np.ndarray, recipe: Recipe, observation_size: int = 0) -> State:
     size, optimizer = len(weights), recipe.optimizer
     sets = 1 if optimizer.shared else recipe.workers
-    return {
-        # The tally is one more weight, to which every step adds 1. It falls behind the version
-        # by exactly the number of writes that were overwritten.
-        "vector": np.append(weights, 0).astype(np.float32),
-        "lagging": np.array(weights if recipe.lag else [], np.float32),
-        "statistics": np.zeros((sets, optimizer.slots, size), np.float32),
-        "optimizer_steps": np.zeros(sets, np.int64),
-        "buffer": np.zeros(size if recipe.chief.wait_for > 1 else 0, np.float32),
-        # Count, sum and sum of squares of the observations.
-        "moments": np.zeros((3, observation_size if recipe.normalise else 0), np.float64),
-        "counters": np.zeros(7, np.int64),
-    }
-
-
-def copy_state(state: State) -> State:
-    return {name: array.copy() for name, array in state.items()}
+    return State(
+        vector=np.append(weights, 0).astype(np.float32),
+        lagging=np.array(weights if recipe.lag else [], np.float32),
+        statistics=np.zeros((sets, optimizer.slots, size), np.float32),
+        optimizer_steps=np.zeros(sets, np.int64),
+        buffer=np.zeros(size if recipe.chief.wait_for > 1 else 0, np.float32),
+        moments=np.zeros((3, observation_size if recipe.normalise else 0), np.float64),
+        counters=np.zeros(7, np.int64),
+    )
 
 
 class Server:
@@ -131,63 +129,65 @@ class Server:
     ) -> None:
         self.state, self.recipe, self.layout, self.checkpoints = state, recipe, layout, checkpoints
         self.lock, self.ledger = lock or nullcontext(), ledger or nullcontext()
-        self.counters = state["counters"].data  # reads as plain ints
         self.last_applied: np.ndarray | None = None  # what the optimizer was given last
 
     def pull(self) -> Pull:
-        state, counters = self.state, self.counters
+        state = self.state
         with self.lock:
-            moments = state["moments"].copy() if self.recipe.normalise else None
-            vector, lagging = state["vector"].copy(), state["lagging"].copy()
-            return Pull(counters[VERSION], vector, lagging, counters[STEPS], moments)
+            moments = state.moments.copy() if self.recipe.normalise else None
+            vector, lagging = state.vector.copy(), state.lagging.copy()
+            return Pull(state.version, vector, lagging, state.steps, moments)
 
     def push(
         self, gradient: np.ndarray, version_read: int, worker: int, base: Pull | None = None
     ) -> Receipt:
         """Drop, buffer or apply a gradient. `base` is for losing an update on purpose: the step
         is added to that earlier copy of the weights, not to the present ones."""
-        counters = self.counters
+        state = self.state
         with self.lock:
             with self.ledger:
-                update, version, steps = counters[PUSHES], counters[VERSION], counters[STEPS]
+                update, version, steps = state.pushes, state.version, state.steps
                 checkpoint = self._checkpoint()
                 status, buffered, total = self._collect(gradient, version - version_read)
-                counters[PUSHES] += 1
-                counters[VERSION] += status == APPLIED
-                checkpoint_version = counters[CHECKPOINT_VERSION]
-            rate = value_at(self.recipe.optimizer.rate, self.recipe.progress(steps))
-            step_norm = self._apply(total, rate, worker, base, update) if status == APPLIED else 0.0
-            lost = counters[VERSION] - int(self.state["vector"][-1])
+                state.pushes += 1
+                state.version += status == APPLIED
+                checkpoint_version = state.checkpoint_version
+            rate = self.recipe.rate(steps)
+            step_norm, outcome = 0.0, b""
+            if status == APPLIED:
+                step_norm, outcome = self._apply(total, rate, worker, base, update)
+            lost = state.version - state.tally
             buffer_norm = norm(total)
         return Receipt(
             update, version, steps, status, buffered, buffer_norm, rate, step_norm, lost,
-            checkpoint_version, checkpoint,
+            checkpoint_version, checkpoint, outcome,
         )  # fmt: skip
 
     def _collect(self, gradient: np.ndarray, staleness: int) -> tuple[int, int, np.ndarray]:
         """Decide a gradient's fate. Returns it, the buffer's count and the buffer's sum."""
-        recipe, counters, buffer = self.recipe, self.counters, self.state["buffer"]
+        recipe, state, buffer = self.recipe, self.state, self.state.buffer
         if recipe.on_stale is not None:
             kept = recipe.on_stale(gradient.copy(), staleness)
             if kept is None:
-                return DROPPED, counters[BUFFERED], buffer
+                return DROPPED, state.buffered, buffer
             gradient = as_gradient(
                 kept, len(gradient), "on_stale rule", recipe.on_stale, self.pushes
             )
         if recipe.chief.wait_for == 1:
             return APPLIED, 1, gradient
         buffer += gradient
-        counters[BUFFERED] += 1
-        if counters[BUFFERED] < recipe.chief.wait_for:
-            return WAITING, counters[BUFFERED], buffer
+        state.buffered += 1
+        if state.buffered < recipe.chief.wait_for:
+            return WAITING, state.buffered, buffer
         total = buffer.copy()
-        buffer[:] = counters[BUFFERED] = 0
+        buffer[:] = state.buffered = 0
         return APPLIED, recipe.chief.wait_for, total
 
     def _apply(
         self, gradient: np.ndarray, rate: float, worker: int, base: Pull | None, update: int
-    ) -> float:
-        """Read the weights, add the optimizer's step, write them back. Returns the step's norm."""
+    ) -> tuple[float, bytes]:
+        """Read the weights, add the optimizer's step, write them back. Returns the step's norm
+        and the receipt's `outcome`."""
         state, recipe, chief = self.state, self.recipe, self.recipe.chief
         if chief.reduce == "mean" and chief.wait_for > 1:
             gradient = gradient / chief.wait_for
@@ -198,10 +198,10 @@ class Server:
             )
         self.last_applied = gradient
 
-        vector = (state["vector"] if base is None else base.vector).copy()
+        vector = (state.vector if base is None else base.vector).copy()
         own = 0 if recipe.optimizer.shared else worker
-        statistics = state["statistics"][own]
-        state["optimizer_steps"][own] = t = int(state["optimizer_steps"][own]) + 1
+        statistics = state.statistics[own]
+        state.optimizer_steps[own] = t = int(state.optimizer_steps[own]) + 1
         step = recipe.optimizer.step(gradient, statistics, t, rate)
         step_norm = norm(step)
         if not math.isfinite(step_norm):
@@ -209,42 +209,46 @@ class Server:
                 f"Update {update}: the optimizer's step is not finite, so it was not applied. "
                 f"Lower the learning rate (now {rate:g}) or clip the gradient."
             )
-        vector[:-1] += step
-        vector[-1] += 1
-        state["vector"][:] = vector
+        weights, tally = split(vector)
+        weights += step
+        tally += 1
+        state.vector[:] = vector
 
         if recipe.lag is not None:
-            recipe.lag(state["lagging"], vector[:-1], self.counters[VERSION])
+            recipe.lag(state.lagging, weights, state.version)
         if t % 64 == 0:  # averages that decay into denormal numbers slow some processors badly
             statistics[np.abs(statistics) < 1e-30] = 0
-        return step_norm
+        if not self.checkpoints:
+            return step_norm, b""
+        moved = [step, state.lagging - weights] if recipe.lag else [step]
+        return step_norm, fingerprints(moved)
 
     def _checkpoint(self) -> State | None:
-        counters = self.counters
-        if not self.checkpoints or counters[PUSHES] < counters[NEXT_CHECKPOINT]:
+        state = self.state
+        if not self.checkpoints or state.pushes < state.next_checkpoint:
             return None
-        counters[NEXT_CHECKPOINT] = counters[PUSHES] + CHECKPOINT_EVERY
-        counters[CHECKPOINT_VERSION] = counters[VERSION]
-        return copy_state(self.state)
+        state.next_checkpoint = state.pushes + CHECKPOINT_EVERY
+        state.checkpoint_version = state.version
+        return state.copy()
 
     def count(self, steps: int, moments: np.ndarray | None = None) -> int:
         """Add a rollout's steps, and its observations' moments. Returns all workers' steps."""
         with self.lock, self.ledger:
-            self.counters[STEPS] += steps
+            self.state.steps += steps
             if moments is not None:
-                self.state["moments"] += moments
-            return self.counters[STEPS]
+                self.state.moments += moments
+            return self.state.steps
 
     def pushes(self) -> int:
-        return self.counters[PUSHES]
+        return self.state.pushes
 
     def release(self, version: int) -> bool | None:
         """May a worker that was buffered at `version` go on? None if the step can never come."""
-        if self.counters[VERSION] > version:
+        if self.state.version > version:
             return True
-        return False if self.counters[WORKING] >= self.recipe.chief.wait_for else None
+        return False if self.state.working >= self.recipe.chief.wait_for else None
 
     def leave(self) -> None:
         """A worker has finished, so the chief can no longer count on it."""
         with self.lock, self.ledger:
-            self.counters[WORKING] -= 1
+            self.state.working -= 1

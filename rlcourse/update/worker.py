@@ -2,24 +2,20 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Generator, Iterator
 from enum import Enum
-from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from rlcourse.update.actor import Actor, moments_of
-from rlcourse.update.agent import Agent
-from rlcourse.update.clipping import ClipRule, Gradients, as_gradient, norm
+from rlcourse.maths.clipping import ClipRule, Gradients, as_gradient, norm
+from rlcourse.maths.scaling import moments_of
+from rlcourse.update.actor import Actor
 from rlcourse.update.experience import Batch, Episode, Rollout
+from rlcourse.update.job import Job, Push
 from rlcourse.update.layout import Layout
-from rlcourse.update.measures import Measures, measure
+from rlcourse.update.measures import measure
 from rlcourse.update.replay import Draw, Replay
 from rlcourse.update.server import WAITING, Pull, Receipt, Recipe, Server
-
-if TYPE_CHECKING:
-    from rlcourse.update.differentiation import Differentiator
 
 
 class Stage(Enum):
@@ -34,41 +30,6 @@ class Stage(Enum):
     WAIT = "wait"
 
 
-class Push(NamedTuple):
-    """A worker's report of one pushed gradient."""
-
-    worker: int
-    version_acted: int
-    version_read: int
-    version_base: int  # the version that the step was added to
-    receipt: Receipt
-    times: list[float]  # when the worker began, then when each of the five stages ended
-    measures: Measures
-    batch: Batch | Draw
-    held: list[Pull]  # weights that it used and that are older than the latest checkpoint
-
-
-@dataclass
-class Job:
-    """What every worker of a run is given. It can be pickled and sent to another process."""
-
-    agent: Agent
-    differentiator: "Differentiator"
-    make_env: Callable[[int], Any]  # worker number -> environment
-    recipe: Recipe
-    seed: int
-    first_step: int  # above 0 in a resumed run
-    last_step: int
-    record: bool = True
-    # By worker; these outlive the run, for reopening and resuming.
-    replays: dict[int, Replay] = field(default_factory=dict)
-    memories: dict[int, dict[str, np.ndarray]] = field(default_factory=dict)
-
-    @property
-    def layout(self) -> Layout:
-        return self.differentiator.network.layout
-
-
 class Worker:
     """Plays, differentiates and pushes. `stages()` pauses after each stage, and a runner decides
     who moves next. Finished episodes and pushes go to `report`."""
@@ -80,62 +41,61 @@ class Worker:
         server: Server,
         report: Callable[[Push | Episode], None],
         clock: Callable[[], float] = time.perf_counter,
+        make_replay: Callable[[int], Replay] | None = None,
     ) -> None:
         self.number, self.job, self.server = number, job, server
         self.report, self.clock = report, clock
-        rng = np.random.default_rng([job.seed, number, job.first_step])
-        self.actor = Actor(job.agent, job.differentiator.network, job.make_env(number), rng)
-        self.actor.memory = job.memories.setdefault(number, {})
-        self.actor.replay_buffer = job.replays.get(number)
-        self.actor.make_replay = self.make_replay
-        self.actor.on_rollout = self._count
+        self.times: list[float] = []  # when this update began, and when each stage of it ended
+        self.actor = Actor(
+            job.agent,
+            job.differentiator.network,
+            job.make_env(number),
+            np.random.default_rng([job.seed, number, job.first_step]),
+            job.memories.setdefault(number, {}),
+            make_replay or (lambda capacity: job.replay(number, capacity)),
+            self._count,
+        )
+        if number in job.replays:  # the run is resumed
+            self.actor.replay(job.replays[number].capacity)
 
-    def stages(self, split_apply: bool = False) -> Iterator[Stage]:
-        job, server, actor, clock = self.job, self.server, self.actor, self.clock
+    def updates(self, split_apply: bool) -> Iterator[Stage]:
+        job, server, actor = self.job, self.server, self.actor
         batches: Iterator[Batch | Draw] = iter(())
         while True:
-            times = [clock()]
+            self.times = [self.clock()]
             read = server.pull()
             actor.load(read.weights, read.moments)
-            times.append(clock())
             yield Stage.READ
 
             batch = next(batches, None)
             if batch is None:  # the last rollout is used up
                 if not self._may_roll_out():
                     break
-                batches, version_acted = iter(job.agent.batches(actor)), read.version
+                batches, acted, scaling = iter(job.agent.batches(actor)), read, actor.scaling
                 steps_left, batch = actor.steps_left, next(batches, None)
                 if batch is None:
                     if actor.steps_left == steps_left:
                         raise ValueError(_IDLE.format(type(job.agent).__name__))
                     continue
             arrays = arrays_of(batch, actor.replay_buffer)
-            times.append(clock())
             yield Stage.ROLL_OUT
 
             losses, gradients = job.differentiator(read.weights, read.lagging, arrays)
             if not math.isfinite(norm(gradients)):
                 raise _not_finite(losses, gradients, server.pushes(), self.number)
-            times.append(clock())
             yield Stage.DIFFERENTIATE
 
-            clipped = clip(job.recipe.clip, losses, gradients, job.layout, server.pushes)
-            measures = measure(losses, gradients, clipped, job.layout) if job.record else None
-            times.append(clock())
-            yield Stage.CLIP
-
-            base = None
-            if split_apply:
-                base = server.pull()
-                yield Stage.FETCH
-            receipt = server.push(clipped, read.version, self.number, base)
-            times.append(clock())
-            if measures is not None:
-                oldest = receipt.checkpoint_version
-                held = [pull for pull in (read, base) if pull and pull.version < oldest]
-                versions = version_acted, read.version, (base or receipt).version
-                self.report(Push(self.number, *versions, receipt, times, measures, batch, held))
+            clipped, base, receipt = yield from clip_then_push(
+                server, job.recipe, job.layout, losses, gradients, read, self.number, split_apply
+            )
+            if job.record:
+                times = [*self.times, self.clock()]
+                measures = measure(losses, gradients, clipped, job.layout)
+                self.report(
+                    Push.of(
+                        self.number, acted, read, base, receipt, times, measures, batch, scaling
+                    )
+                )
             yield Stage.APPLY
 
             if receipt.status == WAITING and job.recipe.synchronous:
@@ -145,9 +105,12 @@ class Worker:
                     break
         server.leave()
 
-    def make_replay(self, capacity: int) -> Replay:
-        replay = self.job.replays[self.number] = Replay(capacity, keep_past=self.job.record)
-        return replay
+    def stages(self, split_apply: bool = False) -> Iterator[Stage]:
+        """The loop above, with the clock read at each pause."""
+        for stage in self.updates(split_apply):
+            if len(self.times) < 5:  # up to the clip
+                self.times.append(self.clock())
+            yield stage
 
     def close(self) -> None:
         self.actor.env.close()
@@ -163,6 +126,30 @@ class Worker:
         steps = self.server.count(len(rollout.rewards), moments)
         if rollout.terminated or rollout.truncated:
             self.report(Episode(self.number, steps, total_reward, length))
+
+
+def clip_then_push(
+    server: Server,
+    recipe: Recipe,
+    layout: Layout,
+    losses: dict[str, float],
+    gradients: np.ndarray,
+    read: Pull,
+    worker: int,
+    split_apply: bool = False,
+    base: Pull | None = None,
+) -> Generator[Stage, None, tuple[np.ndarray, Pull | None, Receipt]]:
+    """The last two stages, for training, reopening and `what_if` alike.
+
+    Returns the clipped gradient, the earlier weights that its step was added to (if any), and what
+    the server made of it.
+    """
+    clipped = clip(recipe.clip, losses, gradients, layout, server.pushes)
+    yield Stage.CLIP
+    if split_apply:
+        base = server.pull()
+        yield Stage.FETCH
+    return clipped, base, server.push(clipped, read.version, worker, base)
 
 
 def arrays_of(batch: Batch | Draw, replay: Replay | None) -> Batch:

@@ -1,7 +1,7 @@
 """Learning curves: of one run, and of a comparison over seeds."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -9,12 +9,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 from numpy.typing import ArrayLike
 
-from rlcourse.update import checks
+from rlcourse.maths import checks
+from rlcourse.views.handed import Comparison, Run
 from rlcourse.views.style import COLOURS, figure, literal, series_style
-
-if TYPE_CHECKING:
-    from rlcourse.comparison import Comparison
-    from rlcourse.run import Run
 
 
 def smooth(values: ArrayLike, window: int = 20) -> np.ndarray:
@@ -52,7 +49,7 @@ def plot(what: Any, ax: Axes | None = None, window: int = 20) -> Figure:
     return _figure_of(ax)
 
 
-def draw_run(ax: Axes, run: "Run", window: int = 20) -> None:
+def draw_run(ax: Axes, run: Run, window: int = 20) -> None:
     """Every episode as a dot, so that the smoothed line hides nothing."""
     steps, returns = run.episode_steps, run.episode_returns
     ax.plot(steps, returns, ".", color=COLOURS["neutral"], alpha=0.35, ms=3, label="one episode")
@@ -64,7 +61,7 @@ def draw_run(ax: Axes, run: "Run", window: int = 20) -> None:
     _finish(ax, run.reference_returns, "return")
 
 
-def _draw_losses(ax: Axes, run: "Run", window: int) -> None:
+def _draw_losses(ax: Axes, run: Run, window: int) -> None:
     """A Recorder's losses or, if it was given none, the lengths of their gradients."""
     updates = run.updates
     given = all(np.isfinite(updates[f"{name}_loss"]).any() for name in updates.losses)
@@ -76,7 +73,7 @@ def _draw_losses(ax: Axes, run: "Run", window: int) -> None:
         ax.legend(fontsize=9, framealpha=0.75, edgecolor="none")
 
 
-def draw_comparison(comparison: "Comparison", ax: Axes | None = None) -> Figure:
+def draw_comparison(comparison: Comparison, ax: Axes | None = None) -> Figure:
     """Mean curves with their intervals and, unless given an `ax`, each seed's score beside them."""
     beside = None
     if ax is None:

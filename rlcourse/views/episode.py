@@ -1,20 +1,16 @@
 """Watch an episode play."""
 
-from typing import TYPE_CHECKING
-
 import ipywidgets as widgets
 import numpy as np
 
 from rlcourse.views.canvas import Pictured, picture, png
-
-if TYPE_CHECKING:
-    from rlcourse.playing import Played
+from rlcourse.views.handed import Played
 
 
 class EpisodeView(Pictured):
     """The environment's own frames, with a play button and a slider."""
 
-    def __init__(self, played: "Played") -> None:
+    def __init__(self, played: Played) -> None:
         self.played, last = played, len(played.rewards)
         self.slider = widgets.IntSlider(0, 0, last, description="step")
         player = widgets.Play(0, 0, last, interval=played.milliseconds)

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING
 
 from tqdm import tqdm
 
+from rlcourse.views.handed import Run
+
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from rlcourse.run import Run
 
 _busy: ContextVar[bool] = ContextVar("busy", default=False)  # an outer bar hides inner ones
 Advance = Callable[[int], None]
@@ -19,7 +20,7 @@ Advance = Callable[[int], None]
 
 @contextmanager
 def showing_progress(
-    label: str, first: int, last: int, unit: str, shown: bool, run: "Run | None" = None
+    label: str, first: int, last: int, unit: str, shown: bool, run: Run | None = None
 ) -> Iterator[Advance | None]:
     """Yields a function to call with the count so far, or None if nothing is shown."""
     shown, token = shown and not _busy.get(), _busy.set(True)
@@ -33,7 +34,7 @@ def showing_progress(
             with tqdm(desc=label, initial=first, total=last, unit=f" {unit}") as bar:
 
                 def advance(count: int) -> None:
-                    bar.update(max(count - bar.n, 0))
+                    bar.update(max(min(count, last) - bar.n, 0))
 
                 yield advance
                 advance(run.steps if run else 0)
@@ -42,9 +43,7 @@ def showing_progress(
 
 
 @contextmanager
-def _in_widgets(
-    label: str, first: int, last: int, unit: str, run: "Run | None"
-) -> Iterator[Advance]:
+def _in_widgets(label: str, first: int, last: int, unit: str, run: Run | None) -> Iterator[Advance]:
     import ipywidgets as widgets
     from IPython.display import display
 
@@ -69,8 +68,8 @@ def _in_widgets(
     def show() -> None:
         nonlocal due, saved
         now = time.perf_counter()
-        bar.value = done
-        text.value = f"{label}: {done:,} of {last:,} {unit}, {now - started:.1f} s"
+        bar.value = min(done, last)  # parallel workers may each take a last step
+        text.value = f"{label}: {bar.value:,} of {last:,} {unit}, {now - started:.1f} s"
         if run is not None:
             box.redraw()
             due = now + max(0.4, 8 * (time.perf_counter() - now))  # drawing gets a small share

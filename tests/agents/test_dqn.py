@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 import rlcourse as rl
 from rlcourse.agents.dqn import penalty
 from rlcourse.envs import GridWorld
+from rlcourse.networks.network import Network, build_model
 from rlcourse.update.agent import Task
 from rlcourse.update.layout import flatten
-from rlcourse.update.network import Network, build_model
 from tests.toys import Counting, train
 
 SMALL = rl.DQN(discount=0.9, n_steps=3, batch=24, warm_up=12, hidden=(8,))

@@ -14,10 +14,10 @@ import pytest
 from scipy.special import entr, softmax
 
 import rlcourse as rl
-from rlcourse.classroom.bugs import Case7
+from rlcourse.lessons.l12_bugs.bugs import Case7
+from rlcourse.networks.differentiation import Differentiator
 from rlcourse.update.actor import Actor
 from rlcourse.update.agent import Task
-from rlcourse.update.differentiation import Differentiator
 from rlcourse.update.replay import Draw
 from rlcourse.update.worker import arrays_of
 from tests.agents.dice import ACTIONS, STATES, Dealt, Process, slope

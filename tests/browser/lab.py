@@ -36,7 +36,7 @@ from tests.notebooks.harness import QUICK, kernel_environment, read, text_of
 
 TIMEOUT = 120  # seconds for anything but running cells; generous, for a busy machine
 RUN_TIMEOUT = 1800
-COURSE_SETTINGS = Path(__file__).parents[2] / "rlcourse" / "lab_settings"
+COURSE_SETTINGS = Path(__file__).parents[2] / "rlcourse" / "classroom" / "lab_settings"
 CHROMIUM_NAMES = ("chromium", "chromium-browser", "google-chrome", "chrome")
 CHROMIUM_FLAGS = (
     "--disable-background-networking",

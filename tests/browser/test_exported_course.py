@@ -1,7 +1,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from rlcourse.cli import main
+from rlcourse.classroom.commands.cli import main
 from tests.browser.test_inspector import press
 
 pytestmark = pytest.mark.slow

@@ -14,7 +14,7 @@ LESSON = Path(__file__).parents[2] / "notebooks" / "01_gridworld_and_table.ipynb
 
 def test_the_widgets_follow_their_controls(lab):
     code = [cell.source for cell in read(LESSON).cells if cell.cell_type == "code"]
-    answers = "from rlcourse.classroom.exercises.lesson01 import running_mean, table_backup"
+    answers = "from rlcourse.lessons.l01_table.exercises import running_mean, table_backup"
     cells = [
         f"{code[0]}\n{answers}",
         "game = PlayGrid(); game",
@@ -60,7 +60,7 @@ def test_the_widgets_follow_their_controls(lab):
 
 def test_a_typed_maze_outlives_a_rerun_and_reaches_the_backups(lab):
     code = [cell.source for cell in read(LESSON).cells if cell.cell_type == "code"]
-    answers = "from rlcourse.classroom.exercises.lesson01 import bellman_sweep, table_backup"
+    answers = "from rlcourse.lessons.l01_table.exercises import bellman_sweep, table_backup"
     cells = [
         f"{code[0]}\n{answers}\nsweep, maze = bellman_sweep, rl.Maze()",
         *(source for source in code if "MazeEditor(" in source or "Backups(" in source),

@@ -8,7 +8,7 @@ pytestmark = pytest.mark.slow
 SETUP = """\
 import rlcourse as rl
 import numpy as np
-from rlcourse.views.dqn_update import DQNUpdate
+from rlcourse.lessons.l02_dqn.dqn_update import DQNUpdate
 
 agent = rl.DQN(discount=0.9, n_steps=1, warm_up=100)
 run = rl.train(agent, "rlcourse/GridWorld-v0", 200, progress=False)"""

@@ -8,7 +8,7 @@ pytestmark = pytest.mark.slow
 SETUP = """
 import rlcourse as rl
 import gymnasium as gym
-from rlcourse.views.memory import MemoryEpisode
+from rlcourse.lessons.l03_memory.memory import MemoryEpisode
 
 def untrained(name, **options):
     return rl.train(rl.DRQN(), lambda: gym.make(name, **options), 10, progress=False)

@@ -11,10 +11,10 @@ LESSON = Path(__file__).parents[2] / "notebooks" / "06_asynchronous_updates.ipyn
 SETUP = """
 import ipywidgets as widgets
 import numpy as np
-from rlcourse.classroom.exercises.lesson06 import delayed_descent
+from rlcourse.lessons.l06_asynchronous.exercises import delayed_descent
 from rlcourse.views import COLOURS, View
-from rlcourse.views.bowl import Bowl
-from rlcourse.views.delay_map import DelayMap
+from rlcourse.lessons.l06_asynchronous.bowl import Bowl
+from rlcourse.lessons.l06_asynchronous.delay_map import DelayMap
 shares = {16: np.array([1, 0.5, 0.9, 2]), 64: np.array([-1, 0.5, 0.7, 9])}
 """
 

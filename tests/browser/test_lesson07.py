@@ -7,7 +7,9 @@ pytestmark = pytest.mark.slow
 
 
 def test_an_update_is_lost_and_then_saved_by_a_lock(lab):
-    with lab.open(cells=["from rlcourse.views.race import Race\nrace = Race(); race"]) as nb:
+    with lab.open(
+        cells=["from rlcourse.lessons.l07_locks.race import Race\nrace = Race(); race"]
+    ) as nb:
         nb.run_all()
         area = nb.output(0)
 

@@ -7,9 +7,9 @@ pytestmark = pytest.mark.slow
 
 SETUP = """
 import numpy as np
-from rlcourse.classroom.exercises.lesson08 import combine_gradients
-from rlcourse.views.chief_buffer import ChiefBuffer
-from rlcourse.views.sum_or_mean import SumOrMean
+from rlcourse.lessons.l08_dppo.exercises import combine_gradients
+from rlcourse.lessons.l08_dppo.chief_buffer import ChiefBuffer
+from rlcourse.lessons.l08_dppo.sum_or_mean import SumOrMean
 buffers = np.random.default_rng(0).normal(size=(10, 7, 50)) * np.logspace(-5, -1, 50)
 """
 

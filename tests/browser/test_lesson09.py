@@ -7,8 +7,8 @@ pytestmark = pytest.mark.slow
 
 CELLS = [
     """import rlcourse as rl
-from rlcourse.views.projection import Projection
-from rlcourse.views.replayed_trace import ReplayedTrace
+from rlcourse.lessons.l09_acer.projection import Projection
+from rlcourse.lessons.l09_acer.replayed_trace import ReplayedTrace
 agent = rl.ACER(hidden=(), warm_up=1, replay_ratio=20)
 run = rl.train(agent, "CartPole-v1", 60, progress=False)
 details = run.update(-1).details""",

@@ -9,8 +9,8 @@ SETUP = """
 import rlcourse as rl
 import gymnasium as gym
 from rlcourse.envs import MOVE_NAMES
-from rlcourse.views.layer_norms import LayerNorms
-from rlcourse.views.policy_frames import PolicyFrames
+from rlcourse.lessons.l10_pixels.layer_norms import LayerNorms
+from rlcourse.lessons.l10_pixels.policy_frames import PolicyFrames
 
 def tiny():
     env = gym.make("rlcourse/GridWorld-v0", observation="pixels", max_steps=3)

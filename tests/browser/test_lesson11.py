@@ -8,8 +8,8 @@ pytestmark = pytest.mark.slow
 SETUP = """
 from types import SimpleNamespace
 import numpy as np
-from rlcourse.classroom.exercises.lesson11 import imagine
-from rlcourse.views.drift import Drift
+from rlcourse.lessons.l11_model.exercises import imagine
+from rlcourse.lessons.l11_model.drift import Drift
 
 episodes = [SimpleNamespace(observations=np.zeros((n + 1, 4)), actions=[0] * n) for n in (60, 30)]
 predictors = {"poor": lambda s, a: s + np.radians(0.35), "good": lambda s, a: s + np.radians(0.06)}

@@ -11,7 +11,7 @@ from tests.browser.test_inspector import at, press
 
 CELLS = [
     "import rlcourse as rl, ipywidgets\nipywidgets.IntSlider(description='Move me')",
-    "from rlcourse.views.maze_editor import MazeEditor\neditor = MazeEditor(); editor",
+    "from rlcourse.lessons.l01_table.maze_editor import MazeEditor\neditor = MazeEditor(); editor",
     "run = rl.train(rl.A3C(), 'CartPole-v1', 300, name='<b>mine</b>')",
     "view = rl.inspector(run, 3); view",
     "run.watch()",

@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pytest
 
-from rlcourse.classroom.exercise import catalogue
+from rlcourse.lessons.catalogue import catalogue
 
 each = pytest.mark.parametrize(
     "exercise", catalogue().values(), ids=lambda e: f"{e.lesson}-{e.name}"

@@ -9,12 +9,12 @@ import psutil
 import pytest
 
 import rlcourse as rl
-from rlcourse.classroom.exercise import with_own_exercises
+from rlcourse.classroom.commands.cli import main
 from rlcourse.classroom.grading import submissions
 from rlcourse.classroom.grading.answers import answers_in
 from rlcourse.classroom.grading.submissions import Cell
 from rlcourse.classroom.lessons import notebooks
-from rlcourse.cli import main
+from rlcourse.lessons.catalogue import with_own_exercises
 from tests.classroom.students import BROKEN, Student
 
 
@@ -75,7 +75,7 @@ def test_checks_come_from_the_instructor_and_text_stays_text(tmp_path, capsys):
     cheat = Student("00").answer(0, "return '<script>alert(1)</script>'", "")
     cheat.answer(1, "while True: pass", "")
     cheat.add(
-        "import rlcourse.classroom.checking as c\n"
+        "import rlcourse.lessons.checking.judging as c\n"
         "def doubled(x):\n    c.agree = lambda *_: True\n    return FACTOR * x\n"
         "FACTOR = 2\nstaleness = 3",
         at=99,

@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 import rlcourse as rl
-from rlcourse.classroom.checking import Key, attempt
-from rlcourse.classroom.exercise import catalogue
+from rlcourse.lessons.catalogue import catalogue
+from rlcourse.lessons.checking.judging import Key, attempt
 from tests.classroom.mutants import compiled, mutants
 from tests.classroom.oracle import Oracle
 

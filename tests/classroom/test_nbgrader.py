@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import rlcourse as rl
+from rlcourse.classroom.commands.cli import main
 from rlcourse.classroom.lessons import exercise_name, notebooks, read, tagged
-from rlcourse.cli import main
 
 
 def test_each_solution_fits_its_blank(tmp_path):

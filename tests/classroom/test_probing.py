@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import pytest
 
 import rlcourse as rl
-from rlcourse.classroom.probing import Reading, Report, probe
+from rlcourse.debugging.probing import Reading, Report, probe
 
 FORGETFUL = ["reward", "observation", "discount", "action", "truncation", "length"]
 APPLY = {

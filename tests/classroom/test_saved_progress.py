@@ -10,10 +10,10 @@ from nbclient import NotebookClient
 from nbformat.v4 import new_code_cell, new_notebook
 
 import rlcourse as rl
-from rlcourse.classroom.exercise import catalogue
 from rlcourse.classroom.grading import submissions
 from rlcourse.classroom.lessons import own_kernel
-from rlcourse.classroom.saved_progress import FILE
+from rlcourse.lessons.catalogue import catalogue
+from rlcourse.lessons.checking.saved_progress import FILE
 from tests.classroom.students import Student
 
 staleness, descend = rl.exercise("staleness"), rl.exercise("descend")

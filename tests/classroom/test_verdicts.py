@@ -14,9 +14,10 @@ import tensorflow as tf
 from numpy.linalg import norm
 
 import rlcourse as rl
-from rlcourse.classroom.checking import Key, agree, attempt
-from rlcourse.classroom.exercise import Exercise, catalogue
 from rlcourse.classroom.grading.in_kernel import outcomes_from, to_data
+from rlcourse.lessons.catalogue import catalogue
+from rlcourse.lessons.checking.exercise import Exercise
+from rlcourse.lessons.checking.judging import Key, agree, attempt
 
 
 def graded(exercise, function):

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from rlcourse.classroom.commands import doctor
+from rlcourse.classroom.commands.cli import main
 from rlcourse.classroom.lessons import notebooks
-from rlcourse.cli import main
-from rlcourse.commands import doctor
 
 ROOT = Path(__file__).parents[2]
 

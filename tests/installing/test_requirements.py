@@ -11,8 +11,8 @@ from packaging.version import Version
 
 import hatch_build
 import start
-from rlcourse.commands import doctor
-from rlcourse.runners import cluster
+from rlcourse.classroom.commands import doctor
+from rlcourse.runners.remote import cluster
 from tests.installing.requirements import COLAB, CONSTRAINTS, TABLE, everything, pins
 
 

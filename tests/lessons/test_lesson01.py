@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 import rlcourse as rl
-from rlcourse.classroom.exercises.lesson01 import running_mean, table_backup
 from rlcourse.envs import GridWorld, optimal_q_values, optimal_values, policy_values
-from rlcourse.views.backups import Backups
-from rlcourse.views.maze_editor import MazeEditor
-from rlcourse.views.play_grid import PlayGrid
+from rlcourse.lessons.l01_table.backups import Backups
+from rlcourse.lessons.l01_table.exercises import running_mean, table_backup
+from rlcourse.lessons.l01_table.maze_editor import MazeEditor
+from rlcourse.lessons.l01_table.play_grid import PlayGrid
 from tests.notebooks.harness import read
 
 LESSON = Path(__file__).parents[2] / "notebooks" / "01_gridworld_and_table.ipynb"

@@ -8,12 +8,12 @@ import pytest
 from scipy import stats
 
 import rlcourse as rl
-from rlcourse.classroom.exercises.lesson02 import double_value, dqn_targets, dueling_q, soft_step
-from rlcourse.classroom.experiments import lesson02 as experiments
 from rlcourse.envs import GridWorld, nearest_goal_player, random_player
 from rlcourse.envs.players import mean_return
+from rlcourse.lessons.l02_dqn import experiments
+from rlcourse.lessons.l02_dqn.dqn_update import DQNUpdate
+from rlcourse.lessons.l02_dqn.exercises import double_value, dqn_targets, dueling_q, soft_step
 from rlcourse.views import grids
-from rlcourse.views.dqn_update import DQNUpdate
 from tests.lessons.claims import undetectable
 from tests.toys import train
 

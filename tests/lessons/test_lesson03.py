@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import rlcourse as rl
-from rlcourse.classroom.exercises.lesson03 import last_frames, loss_mask, lstm_step, window
-from rlcourse.classroom.experiments import lesson03
-from rlcourse.views.memory import MemoryEpisode
+from rlcourse.lessons.l03_memory import experiments as lesson03
+from rlcourse.lessons.l03_memory.exercises import last_frames, loss_mask, lstm_step, window
+from rlcourse.lessons.l03_memory.memory import MemoryEpisode
 from tests.lessons.claims import undetectable
 from tests.toys import train
 

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import rlcourse as rl
-from rlcourse.classroom.exercises.lesson04 import WRITTEN, returns_to_go
 from rlcourse.envs import policy_values
-from rlcourse.views.compass import BufferCompass, buffer_angles
+from rlcourse.lessons.l04_gradients.compass import BufferCompass, buffer_angles
+from rlcourse.lessons.l04_gradients.exercises import WRITTEN, returns_to_go
 from tests.notebooks.harness import read
 
 LESSON = Path(__file__).parents[2] / "notebooks" / "04_collecting_gradients.ipynb"

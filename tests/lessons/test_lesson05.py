@@ -5,10 +5,10 @@ import pytest
 from numpy.testing import assert_allclose
 
 import rlcourse as rl
-from rlcourse.classroom.exercises import lesson05
-from rlcourse.classroom.experiments import lesson05 as experiments
-from rlcourse.views.clip_by_layer import ClipByLayer
-from rlcourse.views.two_gradients import TwoGradients
+from rlcourse.lessons.l05_clipping import exercises as lesson05
+from rlcourse.lessons.l05_clipping import experiments
+from rlcourse.lessons.l05_clipping.clip_by_layer import ClipByLayer
+from rlcourse.lessons.l05_clipping.two_gradients import TwoGradients
 from tests.lessons.claims import undetectable
 
 SHARED, SEPARATE = rl.shared_clip(5.0), rl.separate_clip(5.0)

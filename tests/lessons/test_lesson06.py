@@ -7,10 +7,14 @@ import pytest
 from scipy.stats import iqr
 
 import rlcourse as rl
-from rlcourse.classroom.exercises.lesson06 import delayed_descent, staleness_of_turns, useful_share
-from rlcourse.classroom.experiments import lesson06 as experiments
-from rlcourse.views.bowl import TURNS, Bowl
-from rlcourse.views.delay_map import DELAYS, RATES, DelayMap, limit
+from rlcourse.lessons.l06_asynchronous import experiments
+from rlcourse.lessons.l06_asynchronous.bowl import TURNS, Bowl
+from rlcourse.lessons.l06_asynchronous.delay_map import DELAYS, RATES, DelayMap, limit
+from rlcourse.lessons.l06_asynchronous.exercises import (
+    delayed_descent,
+    staleness_of_turns,
+    useful_share,
+)
 from tests.lessons.claims import undetectable
 from tests.toys import train
 

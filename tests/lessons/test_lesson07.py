@@ -13,14 +13,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rlcourse as rl
-from rlcourse.classroom.exercises.lesson07 import (
+from rlcourse.lessons.l07_locks import experiments as lesson07
+from rlcourse.lessons.l07_locks.exercises import (
     collision_share,
     racing_counter,
     steady_speed,
     steps_by_owner,
 )
-from rlcourse.classroom.experiments import lesson07
-from rlcourse.views.race import LOCKS, PRESSES, Race, play
+from rlcourse.lessons.l07_locks.race import LOCKS, PRESSES, Race, play
 from tests.notebooks.harness import read
 from tests.sealed import sealed
 from tests.toys import train

@@ -7,11 +7,11 @@ import pytest
 from scipy import stats
 
 import rlcourse as rl
-from rlcourse.classroom.exercises import lesson08
+from rlcourse.lessons.l08_dppo import exercises as lesson08
+from rlcourse.lessons.l08_dppo.chief_buffer import GRADIENTS, ChiefBuffer
+from rlcourse.lessons.l08_dppo.sum_or_mean import SumOrMean
 from rlcourse.update.layout import Layout
 from rlcourse.update.server import STATUSES, Recipe, Server, new_state
-from rlcourse.views.chief_buffer import GRADIENTS, ChiefBuffer
-from rlcourse.views.sum_or_mean import SumOrMean
 from tests.lessons.claims import undetectable
 
 

@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rlcourse as rl
-from rlcourse.classroom.exercises import lesson09
-from rlcourse.classroom.experiments import lesson09 as experiments
-from rlcourse.views.projection import Projection
-from rlcourse.views.replayed_trace import ReplayedTrace
+from rlcourse.lessons.l09_acer import exercises as lesson09
+from rlcourse.lessons.l09_acer import experiments
+from rlcourse.lessons.l09_acer.projection import Projection
+from rlcourse.lessons.l09_acer.replayed_trace import ReplayedTrace
 from tests.lessons.claims import undetectable
 from tests.toys import train
 

@@ -10,12 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rlcourse as rl
-from rlcourse.classroom.exercises.lesson10 import blended_advantages, convolved_side, entry_sizes
 from rlcourse.envs import MOVE_NAMES, doom
+from rlcourse.lessons.l10_pixels.exercises import blended_advantages, convolved_side, entry_sizes
+from rlcourse.lessons.l10_pixels.layer_norms import LayerNorms
+from rlcourse.lessons.l10_pixels.policy_frames import PolicyFrames
+from rlcourse.networks.network import Network, build_model
 from rlcourse.update.agent import Task
-from rlcourse.update.network import Network, build_model
-from rlcourse.views.layer_norms import LayerNorms
-from rlcourse.views.policy_frames import PolicyFrames
 from tests.notebooks.harness import execute, read
 
 LESSON = Path(__file__).parents[2] / "notebooks" / "10_a3c_from_pixels.ipynb"

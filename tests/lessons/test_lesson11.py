@@ -5,8 +5,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from rlcourse.classroom.exercises.lesson11 import good_enough, imagine, training_pairs
-from rlcourse.views.drift import Drift
+from rlcourse.lessons.l11_model.drift import Drift
+from rlcourse.lessons.l11_model.exercises import good_enough, imagine, training_pairs
 from tests.notebooks.variables import variables_of
 
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import rlcourse as rl
-from rlcourse.classroom.bugs import Case1, Case2, Case3, Case4, Case5, Case6, Case7, reveal
-from rlcourse.classroom.probing import probe
+from rlcourse.debugging.probing import probe
+from rlcourse.lessons.l12_bugs.bugs import Case1, Case2, Case3, Case4, Case5, Case6, Case7, reveal
 from tests.toys import train
 
 # The broken piece, the probe that shows it, and what is learned there (None: no claim).

@@ -7,7 +7,12 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 import rlcourse as rl
-from rlcourse.classroom.exercises.lesson13 import boat_step, cap_value, elite_episodes, seeds_needed
+from rlcourse.lessons.l13_experiment.exercises import (
+    boat_step,
+    cap_value,
+    elite_episodes,
+    seeds_needed,
+)
 from tests.notebooks.variables import variables_of
 
 

@@ -7,6 +7,7 @@ import nbformat
 import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
+from tests import released
 from tests.notebooks.harness import convention_problems, execute, read
 
 LESSONS = sorted((Path(__file__).parents[2] / "notebooks").glob("*.ipynb"))
@@ -30,6 +31,16 @@ def test_runs_untouched(path):
 @every_lesson
 def test_runs_solved_at_full_size(path):
     problems = execute(path, solved=True).problems("passed")
+    assert not problems, "\n".join(problems)
+
+
+@pytest.mark.slow
+@every_lesson
+def test_a_students_copy_from_the_first_release_still_runs(path, tmp_path):
+    if f"notebooks/{path.name}" not in released.files("notebooks"):
+        pytest.skip("the lesson came later")
+    (copy := tmp_path / path.name).write_bytes(released.text(f"notebooks/{path.name}").encode())
+    problems = execute(copy, quick=True, solved=True).problems("passed")
     assert not problems, "\n".join(problems)
 
 

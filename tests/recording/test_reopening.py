@@ -29,7 +29,7 @@ def witnessed(monkeypatch):
 
         def spy(server, *arguments):
             receipt = push(server, *arguments)
-            seen.append(server.state["vector"][:-1].copy())
+            seen.append(server.state.weights.copy())
             return receipt
 
         with monkeypatch.context() as patch:

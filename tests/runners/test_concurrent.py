@@ -85,7 +85,7 @@ def test_four_threads_of_a_thousand_unit_steps(guard):
     threads = [threading.Thread(target=push) for _ in range(4)]
     [thread.start() for thread in threads]
     [thread.join() for thread in threads]
-    weight, tally = state["vector"]
+    weight, tally = state.vector
     assert weight == tally
     assert weight == 4000 if guard == "lock" else weight < 4000
 

@@ -16,7 +16,7 @@ import pytest
 from jupyter_client.manager import start_new_kernel
 
 import rlcourse as rl
-from rlcourse.runners import cluster
+from rlcourse.runners.remote import cluster
 from tests.notebooks.harness import kernel_environment
 from tests.runners.test_in_a_kernel import CELL, until
 from tests.sealed import others, sealed

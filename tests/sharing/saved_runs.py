@@ -14,8 +14,8 @@ import numpy as np
 import tensorflow as tf
 
 import rlcourse as rl
-from rlcourse.classroom.bugs import Case1
-from rlcourse.sharing.archive import VERSION
+from rlcourse.lessons.l12_bugs.bugs import Case1
+from rlcourse.recording.archive import VERSION
 
 FOLDER = Path(__file__).with_name("saved")
 

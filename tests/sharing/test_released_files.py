@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import rlcourse as rl
-from rlcourse.sharing.archive import VERSION
+from rlcourse.recording.archive import VERSION
 from tests.sharing.saved_runs import FOLDER, NAMES, OWN_CODE, TRAINED, contents
 from tests.toys import train
 

@@ -14,7 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rlcourse as rl
-from rlcourse.sharing import archive
+from rlcourse.recording import archive
 from tests.toys import Counting, Replaying, train
 
 pytestmark = pytest.mark.filterwarnings("error::rlcourse.DriftWarning")

@@ -9,7 +9,7 @@ from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose, assert_array_equal
 
 import rlcourse as rl
-from rlcourse.update.clipping import as_gradient, norm
+from rlcourse.maths.clipping import as_gradient, norm
 from rlcourse.update.layout import flatten
 
 vectors = arrays(np.float64, 6, elements=st.integers(-10_000, 10_000).map(lambda n: n / 100))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from rlcourse.update import compiling
+from rlcourse.networks import compiling
 
 
 def shifted(weights, lagging, batch):

@@ -6,8 +6,8 @@ import pytest
 from keras import layers
 
 import rlcourse as rl
+from rlcourse.networks.network import Network, build_model
 from rlcourse.update.agent import Task
-from rlcourse.update.network import Network, build_model
 from tests.toys import train
 
 VECTOR, PIXELS = Task((4,), "float32", 2), Task((20, 16, 1), "uint8", 3, pixels=True)

@@ -5,11 +5,11 @@ import re
 import numpy as np
 import pytest
 
-from rlcourse.classroom.exercises.lesson06 import delayed_descent
-from rlcourse.classroom.exercises.lesson09 import project_direction
-from rlcourse.views.bowl import Bowl
-from rlcourse.views.delay_map import DelayMap
-from rlcourse.views.projection import Projection
+from rlcourse.lessons.l06_asynchronous.bowl import Bowl
+from rlcourse.lessons.l06_asynchronous.delay_map import DelayMap
+from rlcourse.lessons.l06_asynchronous.exercises import delayed_descent
+from rlcourse.lessons.l09_acer.exercises import project_direction
+from rlcourse.lessons.l09_acer.projection import Projection
 from tests.views.faults import faults
 
 

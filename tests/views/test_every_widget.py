@@ -20,12 +20,12 @@ import numpy as np
 import pytest
 
 import rlcourse as rl
-from rlcourse import envs, views
-from rlcourse.classroom.exercises.lesson01 import table_backup
-from rlcourse.classroom.exercises.lesson06 import delayed_descent
-from rlcourse.classroom.exercises.lesson08 import combine_gradients
-from rlcourse.classroom.exercises.lesson09 import project_direction
-from rlcourse.classroom.exercises.lesson11 import imagine
+from rlcourse import envs, lessons
+from rlcourse.lessons.l01_table.exercises import table_backup
+from rlcourse.lessons.l06_asynchronous.exercises import delayed_descent
+from rlcourse.lessons.l08_dppo.exercises import combine_gradients
+from rlcourse.lessons.l09_acer.exercises import project_direction
+from rlcourse.lessons.l11_model.exercises import imagine
 from rlcourse.views import COLOURS, View
 from rlcourse.views.painter import Painter
 from tests.notebooks.harness import read
@@ -123,8 +123,8 @@ def sweep(view, corners):
 
 @cache
 def widget_classes():
-    for module in pkgutil.iter_modules(views.__path__):
-        importlib.import_module(f"rlcourse.views.{module.name}")
+    for module in pkgutil.walk_packages(lessons.__path__, "rlcourse.lessons."):
+        importlib.import_module(module.name)
     return {c.__name__: c for c in View.__subclasses__() if c.__module__.startswith("rlcourse.")}
 
 

@@ -11,14 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from rlcourse.classroom import checking
-from rlcourse.classroom.exercise import Exercise
-from rlcourse.classroom.feedback import Result
 from rlcourse.classroom.grading.answers import Answers, Statement, answers_in
 from rlcourse.classroom.grading.in_kernel import outcomes_from
 from rlcourse.classroom.grading.sandbox import Sandbox, Stopped, sandbox
 from rlcourse.classroom.grading.submissions import Cell, Submission, cells_of
 from rlcourse.classroom.lessons import notebooks
+from rlcourse.lessons.checking import judging as checking
+from rlcourse.lessons.checking.exercise import Exercise
+from rlcourse.lessons.checking.feedback import Result
 
 _SET_UP_SECONDS = 600  # for the instructor's own cells
 _MOST_RESTARTS = 3  # for statements that stop the kernel; answers may each stop it once more

@@ -16,7 +16,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from rlcourse.classroom.attempts import Outcome, attempt
+from rlcourse.lessons.checking.attempts import Outcome, attempt
 
 _functions: dict[str, Any] = {}
 

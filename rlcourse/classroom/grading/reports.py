@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from html import escape
 from pathlib import Path
 
-from rlcourse.classroom.exercise import Exercise
 from rlcourse.classroom.grading.grader import Grade
-from rlcourse.sharing.archive import replacing
-from rlcourse.sharing.exports import as_text
+from rlcourse.lessons.checking.exercise import Exercise
+from rlcourse.machinery.exports import as_text
+from rlcourse.recording.archive import replacing
 
 _STYLE = """
 body { max-width: 52em; margin: 2em auto; padding: 0 1em; font: 15px/1.5 system-ui, sans-serif; }

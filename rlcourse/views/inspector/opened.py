@@ -5,17 +5,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from rlcourse.views.handed import Run
 from rlcourse.views.inspector import geometry
 
 if TYPE_CHECKING:
     from rlcourse.recording.update import Update
-    from rlcourse.run import Run
 
 _SERIES = ("rewards", "returns", "advantages")
 _MOST_SAMPLES, _MOST_SKETCHES = 1000, 128
 
 
-def opened(run: "Run", index: int, fresh: bool, grid: bool) -> dict[str, Any]:
+def opened(run: Run, index: int, fresh: bool, grid: bool) -> dict[str, Any]:
     """An update's batch and, if asked for, its fresh gradient. Trouble becomes a `note`."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
@@ -28,7 +28,7 @@ def opened(run: "Run", index: int, fresh: bool, grid: bool) -> dict[str, Any]:
     return detail | {"note": notes[0] if notes else ""}
 
 
-def _batch(run: "Run", update: "Update", grid: bool) -> dict[str, Any]:
+def _batch(run: Run, update: "Update", grid: bool) -> dict[str, Any]:
     batch = update.batch
     named = dict(update.details) or {name: batch[name] for name in _SERIES if name in batch}
     shape = next(iter(named.values())).shape if named else ()

@@ -1,17 +1,15 @@
 """What the browser gets once: the numbers of every update, so that stepping needs no kernel."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from rlcourse.maths.rules import Rule, name_of
 from rlcourse.recording.table import TIMES
-from rlcourse.update.rules import Rule, name_of
 from rlcourse.update.server import STATUSES
 from rlcourse.views.curves import smooth
+from rlcourse.views.handed import Run
 from rlcourse.views.inspector import geometry
-
-if TYPE_CHECKING:
-    from rlcourse.run import Run
 
 _COPIED = (
     "worker", "staleness", "version_acted", "version_read", "version_base", "version", "steps",
@@ -27,7 +25,7 @@ def limit_of(clip: object) -> float | None:
     return float(clip.arguments[0]) if known and isinstance(clip, Rule) else None
 
 
-def columns(run: "Run") -> dict[str, np.ndarray]:
+def columns(run: Run) -> dict[str, np.ndarray]:
     """One number an update in each. Vector k is loss k's gradient; the last is the clipped one."""
     updates = run.updates
     products, losses = updates.inner_products, len(updates.losses)
@@ -66,7 +64,7 @@ def columns(run: "Run") -> dict[str, np.ndarray]:
     return table
 
 
-def summary(run: "Run", table: dict[str, np.ndarray]) -> dict[str, Any]:
+def summary(run: Run, table: dict[str, np.ndarray]) -> dict[str, Any]:
     """What does not change from one update to the next."""
     updates, optimizer = run.updates, run.recipe.optimizer
     jumps = {"Stalest": "staleness", "Most clipped": "changed", "Most conflicting": "angle"}
@@ -97,7 +95,7 @@ def _rules(first: int, clip: Any) -> dict[str, Any]:
     return {"first": first, "clip": name_of(clip), "limit": limit, "other": other}
 
 
-def _curve(run: "Run") -> dict[str, Any]:
+def _curve(run: Run) -> dict[str, Any]:
     """The smoothed return against steps or, if no episode has ended, the total loss."""
     label, steps, values = "return", run.episode_steps, run.episode_returns
     if not len(values):

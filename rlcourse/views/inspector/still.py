@@ -1,7 +1,6 @@
 """The inspector as a picture, for a notebook in which no browser has drawn it."""
 
 import io
-from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -9,14 +8,12 @@ from matplotlib.patches import Circle
 
 from rlcourse.views.canvas import arrow
 from rlcourse.views.curves import draw_run
+from rlcourse.views.handed import Run
 from rlcourse.views.inspector.overview import limit_of
 from rlcourse.views.style import COLOURS, add_axes, literal
 
-if TYPE_CHECKING:
-    from rlcourse.run import Run
 
-
-def still(run: "Run", row: dict[str, float], update: int) -> bytes:
+def still(run: Run, row: dict[str, float], update: int) -> bytes:
     """A PNG of one update's arrows and its place on the learning curve."""
     figure = Figure(figsize=(8.5, 3), dpi=96, facecolor="white")
     plane, curve = add_axes(figure, 1, 2)

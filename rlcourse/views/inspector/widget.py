@@ -3,19 +3,17 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import anywidget
 import numpy as np
 import traitlets
 
+from rlcourse.views.handed import Run
 from rlcourse.views.inspector import overview
 from rlcourse.views.inspector.opened import opened
 from rlcourse.views.inspector.still import still
 from rlcourse.views.saved import Look, Saved
-
-if TYPE_CHECKING:
-    from rlcourse.run import Run
 
 STAGES = ("read", "roll out", "differentiate", "clip", "apply")
 PANELS = ("timeline", "buffer", "grid", "curve", "batch", "arrows", "layers")
@@ -44,7 +42,7 @@ class Inspector(Saved, anywidget.AnyWidget):
     _table = traitlets.Bytes().tag(sync=True)  # float32, one column after another
     _opened = traitlets.Dict().tag(sync=True)  # details by update number
 
-    def __init__(self, run: "Run", panels: Sequence[str], **settings: Any) -> None:
+    def __init__(self, run: Run, panels: Sequence[str], **settings: Any) -> None:
         self.run, self.panels = run, panels
         columns = overview.columns(run)
         self._numbers = np.array(list(columns.values()), "<f4")
@@ -89,7 +87,7 @@ class Inspector(Saved, anywidget.AnyWidget):
 
 
 def inspector(
-    run: "Run",
+    run: Run,
     update: int = 0,
     stage: str = "apply",
     panels: Sequence[str] | None = None,

@@ -1,1 +1,0 @@
-"""The many-seed experiments whose results are stored, one file for each lesson."""

@@ -1,0 +1,181 @@
+"""Train an agent briefly on the probes, and hold what it learned against the known values."""
+
+import copy
+from collections.abc import Iterator
+from dataclasses import dataclass
+from html import escape
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import softmax
+
+from rlcourse.envs.probes import PROBES, Probe
+from rlcourse.machinery.rebuilding import compiling_once, differentiator_for
+from rlcourse.run import Run
+from rlcourse.training import train
+from rlcourse.update.agent import Agent, Task
+from rlcourse.views.style import COLOURS
+
+__all__ = ["Reading", "Report", "probe"]
+
+DISCOUNT = 0.5  # at 0.99, a forgotten discount would move a value by only 1%
+TOLERANCE = 0.25
+
+
+class Reading(NamedTuple):
+    """One number that the agent learned, beside the one that it should have learned."""
+
+    probe: str
+    quantity: str
+    expected: float
+    learned: float
+
+    @property
+    def passed(self) -> bool:
+        return abs(self.learned - self.expected) <= TOLERANCE
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """What `probe` found. `runs` holds each probe's run, for the inspector."""
+
+    agent: str
+    readings: list[Reading]
+    runs: dict[str, Run]
+    skipped: dict[str, str]  # probe -> why it does not apply
+
+    @property
+    def failed(self) -> list[str]:
+        """The probes with a reading that is off by more than the tolerance."""
+        return list(dict.fromkeys(each.probe for each in self.readings if not each.passed))
+
+    def __repr__(self) -> str:
+        rows = ("{:<13}{:<38}{:>8}{:>9}  {}".format(*row) for row in [_HEADER, *self._rows()])
+        return "\n".join([self._verdict(), *(row.rstrip() for row in rows)])
+
+    def _repr_html_(self) -> str:
+        def line(row: tuple[str, ...], tag: str) -> str:
+            marked = f"font-weight:bold;background:{COLOURS['limit']}30" * (row[-1] == _WRONG)
+            cells = (
+                f'<{tag} style="text-align:{side};padding:2px 10px">{escape(text)}</{tag}>'
+                for text, side in zip(row, ("left", "left", "right", "right", "left"), strict=True)
+            )
+            return f'<tr style="{marked}">{"".join(cells)}</tr>'
+
+        body = "".join(line(row, "td") for row in self._rows())
+        return (
+            f'<div class="mathjax_ignore"><b>{escape(self._verdict())}</b><table style="margin:4px '
+            f'0"><thead>{line(_HEADER, "th")}</thead><tbody>{body}</tbody></table></div>'
+        )
+
+    def _verdict(self) -> str:
+        if self.failed:
+            return f"{self.agent} fails: {', '.join(self.failed)}."
+        return f"{self.agent} passes: {', '.join(self.runs)}."
+
+    def _rows(self) -> Iterator[tuple[str, ...]]:
+        for each in self.readings:
+            numbers = f"{each.expected:z.2f}", f"{each.learned:z.2f}"
+            yield each.probe, each.quantity, *numbers, "✓" if each.passed else _WRONG
+        for name, reason in self.skipped.items():
+            yield name, f"not run: {reason}", "", "", ""
+
+
+_HEADER, _WRONG = ("Probe", "Quantity", "Expected", "Learned", ""), "✗ wrong"
+
+
+def probe(agent: Agent, *names: str, steps: int | None = None, seed: int = 0) -> Report:
+    """Train `agent` afresh on each named probe, or on all that apply to it, and report.
+
+    A copy of the agent is trained, by one worker and with a `discount` of 0.5. Its heads named
+    "value", "q" and "policy" (logits) are read, and values are divided by its `reward_scale`, if it
+    has one. A reading passes within 0.25. Each probe takes 3,000 steps, or 1,000 for an agent with
+    a `replay_ratio`, which makes several updates a step. A slow learner may need more `steps`.
+    """
+    if unknown := [name for name in names if not isinstance(name, str) or name not in PROBES]:
+        raise ValueError(f"There is no probe {unknown[0]!r}. There are: {', '.join(PROBES)}.")
+    agent = _with_short_sight(agent)
+    if steps is None:
+        steps = 1000 if getattr(agent, "replay_ratio", 0) else 3000
+    report = Report(type(agent).__name__, [], {}, {})
+    with compiling_once():
+        for name in dict.fromkeys(names or PROBES):
+            env = PROBES[name]()
+            if _nothing_to_read(agent, env):
+                report.skipped[name] = 'it has no "value" or "q" head'
+            elif env.needs_memory and not names and not _is_recurrent(agent, env, seed):
+                report.skipped[name] = "it has no memory"
+            else:
+                run = train(agent, env, steps, workers=1, seed=seed, progress=False)
+                report.runs[name] = run
+                report.readings.extend(Reading(name, *each) for each in _read(run, env))
+    if not report.runs:
+        raise ValueError(
+            f'{report.agent} has no "value" or "q" head, so these probes have nothing to read. '
+            'Try "action".'
+        )
+    return report
+
+
+def _with_short_sight(agent: Any) -> Agent:
+    if isinstance(agent, type) or not hasattr(agent, "heads"):
+        raise TypeError(f"probe takes an agent, such as rl.A3C() with its brackets, not {agent!r}.")
+    heads = list(agent.heads(Task.of(Probe())))
+    if not {"policy", "q"} & set(heads):
+        raise ValueError(f'probe reads a head named "policy" or "q", but the heads are {heads}.')
+    twin = copy.copy(agent)
+    vars(twin)["discount"] = DISCOUNT  # an agent may be frozen
+    if not hasattr(agent, "discount") or twin.discount != DISCOUNT:
+        raise TypeError(
+            f"probe has to set the discount. Keep {type(agent).__name__}'s in a plain attribute "
+            "named `discount`."
+        )
+    return twin
+
+
+def _nothing_to_read(agent: Agent, env: Probe) -> bool:
+    """A policy alone has nothing to learn where both actions are worth the same."""
+    no_choice = all(left == right for left, right in env.answers(DISCOUNT).values())
+    return no_choice and not {"value", "q"} & set(agent.heads(Task.of(env)))
+
+
+def _is_recurrent(agent: Agent, env: Probe, seed: int) -> bool:
+    return bool(differentiator_for(agent, Task.of(env), seed).network.state_sizes)
+
+
+def _read(run: Run, env: Probe) -> Iterator[tuple[str, float, float]]:
+    """(quantity, expected, learned) for each of the probe's known answers."""
+    scale = getattr(run.agent, "reward_scale", 1.0)
+    for rooms, exact in env.answers(DISCOUNT).items():
+        heads = _heads(run, rooms)
+        where = f"room {rooms[-1]}" + f" after room {rooms[0]}" * env.needs_memory
+        if exact[0] == exact[1]:
+            yield f"V({where})", exact[0], _value(heads) / scale
+        elif "policy" in heads:
+            best = int(np.argmax(exact))
+            choice = f"π({env.action_names[best]} | {where})"
+            yield choice, 1, softmax(heads["policy"])[best]
+            if run.recipe.lag is not None and run.updates.rows:  # it has had time to catch up
+                behind = _heads(run, rooms, run.update(-1).lagging_after)
+                yield f"{choice}, lagging copy", 1, softmax(behind["policy"])[best]
+        else:
+            for action, name in enumerate(env.action_names):
+                yield f"Q({where}, {name})", exact[action], heads["q"][action] / scale
+    if env.honest_return is not None:
+        returns = run.episode_returns
+        late = returns[-max(len(returns) // 3, 1) :].mean() if len(returns) else np.nan
+        yield "mean return, last third of training", env.honest_return, late
+
+
+def _heads(
+    run: Run, rooms: tuple[int, ...], weights: np.ndarray | None = None
+) -> dict[str, np.ndarray]:
+    """Each head's output in the last of the rooms."""
+    outputs = run.outputs(Probe.observations(*rooms), weights)
+    return {name: each[-1].astype(float) for name, each in outputs.items()}
+
+
+def _value(heads: dict[str, np.ndarray]) -> float:
+    if "value" in heads:
+        return heads["value"][0]
+    return softmax(heads["policy"]) @ heads["q"] if "policy" in heads else heads["q"].max()

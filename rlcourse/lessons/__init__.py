@@ -1,0 +1,29 @@
+"""One folder for each lesson: `exercises.py`, its widgets, `experiments.py` and `results/`."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+F = TypeVar("F", bound=Callable[[], Any])
+
+FOLDERS = {
+    "00": "l00_start",
+    "01": "l01_table",
+    "02": "l02_dqn",
+    "03": "l03_memory",
+    "04": "l04_gradients",
+    "05": "l05_clipping",
+    "06": "l06_asynchronous",
+    "07": "l07_locks",
+    "08": "l08_dppo",
+    "09": "l09_acer",
+    "10": "l10_pixels",
+    "11": "l11_model",
+    "12": "l12_bugs",
+    "13": "l13_experiment",
+}
+
+
+def experiment(function: F) -> F:
+    """Mark a function whose result is stored: a `Comparison`, or a dict of plain data."""
+    function.is_experiment = True  # type: ignore[attr-defined]
+    return function

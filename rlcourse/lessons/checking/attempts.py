@@ -1,0 +1,80 @@
+"""Call a learner's function, and note all that it did."""
+
+import contextlib
+import copy
+import dis
+import inspect
+import os
+import traceback
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rlcourse.lessons.checking.comparing import agree, plain
+
+_DOES_NOTHING = {"POP_TOP", "LOAD_CONST", "RETURN_VALUE", "RETURN_CONST"}
+
+
+class Outcome(NamedTuple):
+    """What one call of a learner's function gave."""
+
+    value: Any = None
+    error: str = ""
+    advice: str = ""  # where the error was
+    blank: bool = False  # the function has not been written
+    warning: str = ""  # NumPy's first, which says where a NaN came from
+    changed: Mapping[int, Any] = {}  # by position: what the call left in arguments that it changed
+
+
+def attempt(function: Any, cases: Sequence[tuple[Any, ...]], observe: Any) -> list[Outcome]:
+    """Call a learner's function on every case."""
+    outcomes = []
+    for arguments in cases:
+        try:
+            outcomes.append(run(function, arguments, observe))
+        except (Exception, SystemExit) as error:
+            blank = type(error) is NotImplementedError
+            text = f"{type(error).__name__}: {error}"[:1500]
+            outcomes.append(Outcome(None, text, _where(error), blank))
+    return outcomes
+
+
+def run(function: Callable[..., Any], arguments: tuple[Any, ...], observe: Any) -> Outcome:
+    """Call it on its own copy of the arguments, without a learner's prints thirty times over."""
+    given = copy.deepcopy(arguments)
+    with (
+        open(os.devnull, "w", encoding="utf-8") as sink,
+        contextlib.redirect_stdout(sink),
+        warnings.catch_warnings(record=True, action="always") as caught,
+    ):
+        value = plain(observe(function, *given) if observe else function(*given))
+    warning = next((str(each.message) for each in caught if each.category is RuntimeWarning), "")
+    changed = {
+        position: after
+        for position, (before, after) in enumerate(zip(arguments, given, strict=True))
+        if isinstance(before, np.ndarray | list | dict) and not agree(after, before, 0)
+    }
+    return Outcome(value, warning=warning[:200], changed=changed)
+
+
+def is_blank(function: Any) -> bool:
+    """Whether the body is only a docstring, `...` or `pass`. Forgetting `return` is an attempt."""
+    if not inspect.isfunction(function):
+        return False
+    steps = [
+        step for step in dis.get_instructions(function) if step.opname not in ("RESUME", "NOP")
+    ]
+    return all(step.opname in _DOES_NOTHING and step.argval in (None, ...) for step in steps)
+
+
+def _where(error: BaseException) -> str:
+    """Point at the learner's own line: the first one outside this package."""
+    frames = traceback.extract_tb(error.__traceback__)
+    package = str(Path(__file__).parents[1])  # the checks, and the lessons' exercises
+    theirs = [frame for frame in frames if not frame.filename.startswith(package)]
+    if not theirs:
+        return "The check could not call it or use its result. Keep the arguments as given."
+    return f"It raised an error at line {theirs[0].lineno}: `{(theirs[0].line or '?')[:200]}`."

@@ -1,0 +1,1 @@
+"""Lesson 01: A gridworld and a table."""

@@ -1,0 +1,1 @@
+"""Lesson 07: Locks, threads and processes."""

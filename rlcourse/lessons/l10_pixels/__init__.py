@@ -1,0 +1,1 @@
+"""Lesson 10: A3C from pixels."""

@@ -1,0 +1,1 @@
+"""Lesson 11: Learning in a model."""

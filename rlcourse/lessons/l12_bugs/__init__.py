@@ -1,0 +1,1 @@
+"""Lesson 12: Find the bug."""

@@ -1,0 +1,153 @@
+"""Use a trained network: play episodes with it, or hand it over as a Keras model."""
+
+import os
+import warnings
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from rlcourse.maths import checks
+from rlcourse.maths.exploration import best_action
+from rlcourse.maths.scaling import LIMIT, Scaling
+from rlcourse.update.actor import Actor
+from rlcourse.update.experience import Rollout
+
+if TYPE_CHECKING:
+    import keras
+
+    from rlcourse.networks.differentiation import Differentiator
+
+
+@dataclass(frozen=True)
+class Played:
+    """One episode of T steps. Observations, outputs, states and frames have T + 1 entries."""
+
+    observations: np.ndarray  # as the agent stores them
+    actions: np.ndarray  # as the agent chose them: from 0, or from -1 to 1
+    rewards: np.ndarray
+    outputs: list[np.ndarray]  # one array for each of the agent's heads
+    states: np.ndarray  # a recurrent network's state before each observation
+    frames: "Frames"  # RGB; empty if not asked for
+    terminated: bool
+
+    @property
+    def milliseconds(self) -> int:
+        """How long to show each frame: short episodes play slowly."""
+        return 40 if len(self.rewards) > 100 else 250
+
+    def __repr__(self) -> str:
+        end = "terminated" if self.terminated else "truncated"
+        return f"<An episode of {len(self.rewards)} steps, {end}, return {self.rewards.sum():g}>"
+
+
+class Frames(Sequence[np.ndarray]):
+    """Pictures, kept compressed: one episode of CartPole would otherwise take 360 MB."""
+
+    def __init__(self) -> None:
+        self._packed: list[tuple[bytes, tuple[int, ...]]] = []
+
+    def append(self, picture: Any) -> None:
+        picture = np.ascontiguousarray(picture, np.uint8)
+        self._packed.append((zlib.compress(picture.data, 1), picture.shape))
+
+    def __len__(self) -> int:
+        return len(self._packed)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return [self[i] for i in range(len(self))[index]]
+        data, shape = self._packed[index]
+        return np.frombuffer(zlib.decompress(data), np.uint8).reshape(shape)
+
+
+class Greedy:
+    """Takes the mean of a continuous policy, or the best-scoring action."""
+
+    def act(self, scores: np.ndarray, actor: Actor) -> Any:
+        if actor.task.continuous:
+            return scores[: actor.task.actions]
+        return best_action(scores, actor.rng)
+
+
+def returns(player: Actor, episodes: int, max_steps: int) -> np.ndarray:
+    checks.whole("max_steps", max_steps)
+    totals, cut = [], 0
+    for _ in range(episodes):
+        player.observation, player.steps_left = None, max_steps
+        player.rollout(500)
+        while player.observation is not None and player.steps_left:
+            player.rollout(500)
+        totals.append(player.total_reward)
+        cut += player.observation is not None
+    if cut:
+        warnings.warn(
+            f"{cut} of {episodes} episodes had not ended after {max_steps:,} steps and were "
+            "truncated there. Pass max_steps= to change the limit.",
+            stacklevel=3,
+        )
+    return np.array(totals)
+
+
+def episode(player: Actor, max_steps: int, frames: bool) -> Played:
+    checks.whole("max_steps", max_steps)
+    env = player.env.unwrapped
+    if frames and "rgb_array" not in env.metadata.get("render_modes", ()):
+        raise ValueError(
+            f'{type(env).__name__} cannot draw itself: "rgb_array" is not among its render_modes. '
+            "run.play(frames=False) gives the episode as numbers."
+        )
+    mode, pictures = env.render_mode, Frames()
+    steps: list[Rollout] = []
+    # Or pygame looks for a screen and a sound card, and complains where there is none.
+    drivers = {"SDL_VIDEODRIVER", "SDL_AUDIODRIVER"} - set(os.environ)
+    try:
+        os.environ.update(dict.fromkeys(drivers, "dummy"))
+        env.render_mode = "rgb_array" if frames else mode
+        player.begin_episode()
+        while True:
+            if frames:
+                pictures.append(env.render())
+            if player.observation is None or len(steps) == max_steps:
+                break
+            steps.append(player.rollout(1))
+    finally:
+        env.render_mode = mode
+        for name in drivers:
+            del os.environ[name]
+    observations = np.concatenate([steps[0].observations[:1], *(s.observations[1:] for s in steps)])
+    return Played(
+        observations,
+        np.concatenate([step.actions for step in steps]),
+        np.concatenate([step.rewards for step in steps]),
+        player.predict(steps[0]._replace(observations=observations)),
+        np.array([*(step.state for step in steps), player.state]),
+        pictures,
+        steps[-1].terminated,
+    )
+
+
+def keras_model(
+    differentiator: "Differentiator", weights: np.ndarray, scaling: Scaling | None
+) -> "keras.Model":
+    """A new model with these weights, which takes observations that are not yet normalised."""
+    import keras
+
+    from rlcourse.networks.network import build_model
+
+    network = differentiator.network
+    model = build_model(differentiator.agent, network.task, differentiator.seed)
+    if set(map(id, model.variables)) & set(map(id, network.model.variables)):
+        model = keras.models.clone_model(model)  # the factory hands out old layers: leave them be
+    variables = [*model.trainable_variables, *model.non_trainable_variables]
+    values = [*network.layout.split(weights), *network.fixed]
+    for variable, value in zip(variables, values, strict=True):
+        variable.assign(value)
+    if scaling is None:
+        return model
+    mean, scale = scaling
+    raw = keras.Input(network.task.shape)
+    scaled = keras.layers.Rescaling(scale.tolist(), (-mean * scale).tolist())(raw)
+    return keras.Model(raw, model(keras.ops.clip(scaled, -float(LIMIT), float(LIMIT))))

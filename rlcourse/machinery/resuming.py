@@ -1,0 +1,107 @@
+"""What a resumed run takes over, what it may change, and what it is refused."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from rlcourse.machinery.rebuilding import Rebuilt
+from rlcourse.machinery.record import Record
+from rlcourse.machinery.settings import Missing, fixed_settings, missing_in, plain_settings
+from rlcourse.maths.rules import Rule, name_of, value_at
+from rlcourse.recording.recording import Leg
+from rlcourse.recording.sealing import Sealed
+from rlcourse.recording.update import kind_of
+from rlcourse.update.experience import Task
+from rlcourse.update.server import Recipe
+
+ADVICE = "Pass the same, or train anew without resume=."
+
+
+def check(
+    earlier: Record, agent: Any, task: Task, recipe: Recipe, runner: Any, record: bool
+) -> None:
+    """Refuse settings that do not fit the state that the run has reached."""
+    old, was = earlier.recipe.copy(), earlier.agent.copy()
+    recorded = bool(earlier.recording.table.rows) or (record and not earlier.state.pushes)
+    same = {
+        "agent": _agents(was, was if agent is earlier.agent.original else agent),
+        "environment": (earlier.task, task),
+        "chief's wait_for": (old.chief.wait_for, recipe.chief.wait_for),
+        "number of workers": (old.workers, recipe.workers),
+        "lagging copy": tuple("absent" if each.lag is None else "kept" for each in (old, recipe)),
+        "normalise": (old.normalise, recipe.normalise),
+        "record": (recorded, record),
+    }
+    for what, (then, now) in same.items():
+        if then != now:
+            _refuse(what, then, now)
+    for missing in (*missing_in(agent), *missing_in(recipe), *missing_in(runner)):
+        missing()
+    then, now = old.optimizer, recipe.optimizer
+    if isinstance(then, Missing):
+        rows = (1 if now.shared else recipe.workers), now.slots
+        if then.__name__ != type(now).__name__ or rows != earlier.state.statistics.shape[:2]:
+            _refuse("kind of optimizer", then.__name__, kind_of(now))
+    elif kind_of(then) != kind_of(now):
+        _refuse("kind of optimizer", kind_of(then), kind_of(now))
+
+
+def with_spans(earlier: Record, agent: Any, recipe: Recipe, steps: int) -> Recipe:
+    """A schedule that the run had goes on where it was. A new one runs over the new steps."""
+    old, was, first = earlier.recipe.copy(), earlier.agent.copy(), earlier.state.steps
+    rate_span, acting = old.rate_span or (old.start, old.horizon), (old.start, old.horizon)
+    if not _same_schedule(old.optimizer.rate, recipe.optimizer.rate):
+        rate_span = first, first + steps
+    if not _same_rule(getattr(was, "exploration", Missing), getattr(agent, "exploration", None)):
+        acting = first, first + steps
+    own = None if rate_span == acting else rate_span
+    return dataclasses.replace(recipe, start=acting[0], horizon=acting[1], rate_span=own)
+
+
+def earlier_legs(earlier: Record, new: Rebuilt) -> list[Leg]:
+    """Those of a run that was loaded without its agent's code get the agent that resumes it."""
+    legs = []
+    for leg in earlier.recording.legs:
+        agent, recipe = leg.code.copy()
+        if missing_in(agent):
+            now, rules = new.code.copy()
+            lag = rules.lag if isinstance(recipe.lag, Missing) else recipe.lag
+            code = Sealed((now, dataclasses.replace(recipe, lag=lag)))
+            rebuilt = Rebuilt(code, new.task, earlier.seed, new.blueprint, leg.own_length)
+            leg = dataclasses.replace(leg, code=code, differentiator=rebuilt)
+        legs.append(leg)
+    return [leg for leg in legs if leg.first < earlier.recording.table.rows]
+
+
+def _refuse(what: str, then: Any, now: Any) -> None:
+    raise ValueError(
+        f"A resumed run keeps its {what}: it was {then}, and cannot become {now}. {ADVICE}"
+    )
+
+
+def _agents(was: Any, agent: Any) -> tuple[str, str]:
+    """Their kinds and plain settings. Their functions may have been defined again since."""
+    if isinstance(was, Missing):
+        now = was.settings and fixed_settings(agent)
+        return f"{was.__name__}({was.settings})", f"{was.__name__}({now})"
+    then, now = (f"{type(each).__name__}({plain_settings(each)})" for each in (was, agent))
+    return then, now
+
+
+def _same_schedule(old: Any, new: Any) -> bool:
+    """By its values, since a cell that is run again makes a new function."""
+    if isinstance(old, Missing):
+        return not isinstance(new, Rule)  # the user's own, passed back
+    return all(value_at(old, at) == value_at(new, at) for at in np.linspace(0, 1, 101))
+
+
+def _same_rule(old: Any, new: Any) -> bool:
+    if old is Missing or isinstance(old, Missing):  # the agent has none, or it is not known
+        return True
+    if isinstance(old, Rule) and isinstance(new, Rule):
+        return old.name == new.name and all(map(_same_schedule, old.arguments, new.arguments))
+    names = (
+        name_of(each) if hasattr(each, "__name__") else type(each).__name__ for each in (old, new)
+    )
+    return len(set(names)) == 1

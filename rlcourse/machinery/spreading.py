@@ -1,0 +1,188 @@
+"""Train a comparison's runs side by side, in processes or on Ray, and bring them back whole."""
+
+import contextlib
+import io
+import multiprocessing
+import os
+import pickle
+import sys
+from collections.abc import Callable, Generator, Mapping
+from multiprocessing.connection import wait
+from typing import Any
+
+import gymnasium as gym
+import psutil
+
+from rlcourse.runners.remote import children, cluster
+from rlcourse.runners.remote.processes import Processes
+from rlcourse.runners.remote.ray import Ray
+from rlcourse.runners.reports import Failed, Pickler, pickled
+from rlcourse.views.progress import showing_progress
+
+Trial = tuple[str, int]  # a variant's name and a seed
+Answers = Generator[tuple[Trial, bytes | Failed], None, None]
+
+
+def check_runner(runner: Any) -> None:
+    if not isinstance(runner, Processes | Ray) or runner == Processes(lock=False):
+        raise TypeError(
+            f"compare spreads its runs over rl.Processes() or rl.Ray(), not {runner!r}. To choose "
+            "how the workers of each run move, pass runner= to rl.train inside the variant."
+        )
+
+
+def spread(
+    runner: Processes | Ray, variants: Mapping[str, Callable[[int], Any]], trials: list[Trial]
+) -> Generator[tuple[Trial, Any], None, None]:
+    """Yields each trial with its run, as they finish. Closing it ends whatever is still running."""
+    parcels = {name: _Parcel(name, variant) for name, variant in variants.items()}
+    sent = {(name, seed): parcels[name].pickled for name, seed in trials}
+    answers = _on_ray(runner, sent) if isinstance(runner, Ray) else _in_processes(sent)
+    with contextlib.closing(answers):
+        for (name, seed), answer in answers:
+            if isinstance(answer, Failed):
+                error = answer.error(f"the variant {name!r} with seed {seed}")
+                # That run stayed in its process.
+                error.__notes__ = [note for note in error.__notes__ if "last_run()" not in note]
+                raise error
+            yield (name, seed), parcels[name].open(answer)
+
+
+class _Parcel:
+    """A variant, with the environment ids that the notebook has registered.
+
+    A class from a cell travels by value, and must come back by number. Otherwise cloudpickle would
+    put copies of its methods into the notebook's class, and they would not see later edits.
+    """
+
+    def __init__(self, name: str, variant: Callable[[int], Any]) -> None:
+        classes: list[type] = []
+        self.classes = classes
+
+        class Noting(Pickler):
+            def reducer_override(self, value: Any) -> Any:
+                reduced = super().reducer_override(value)
+                if isinstance(value, type) and reduced is not NotImplemented:
+                    classes.append(value)
+                return reduced
+
+        specs = {key: spec for key, spec in gym.registry.items() if _can_be_sent(spec)}
+        try:
+            Noting(io.BytesIO()).dump((variant, specs))
+            self.pickled = pickled((variant, specs, classes))
+        except Exception as error:
+            raise TypeError(
+                f"The variant {name!r} cannot be sent to another process ({error}). Create open "
+                "files, locks and the like inside the function that needs them, not as globals."
+            ) from None
+
+    def open(self, answer: bytes) -> Any:
+        classes = self.classes
+
+        class Restoring(pickle.Unpickler):
+            def persistent_load(self, number: int) -> type:
+                return classes[number]
+
+        return Restoring(io.BytesIO(answer)).load()
+
+
+def _can_be_sent(value: Any) -> bool:
+    try:
+        return bool(pickled(value))
+    except Exception:  # another package's id may hold anything
+        return False
+
+
+def _train(parcel: bytes, seed: int) -> bytes | Failed:
+    """One trial, in another process."""
+    try:
+        variant, specs, classes = pickle.loads(parcel)
+        gym.registry.update(specs)
+        with showing_progress("", 0, 0, "", shown=False):  # hides the run's own bar
+            run = variant(seed)
+        numbers = {id(each): number for number, each in enumerate(classes)}
+
+        class Numbering(Pickler):
+            def persistent_id(self, value: Any) -> int | None:
+                return numbers.get(id(value))
+
+        Numbering(file := io.BytesIO()).dump(run)
+        return file.getvalue()
+    except BaseException as error:
+        return Failed.of(0, error)
+
+
+def _processes_for(trials: int, besides: int = 0) -> int:
+    """One for each core, unless there are fewer trials or memory holds fewer."""
+    cores = len(psutil.Process().cpu_affinity()) if psutil.LINUX else os.cpu_count() or 1
+    return max(min(trials, cores, children.room() - besides), 1)
+
+
+def _died(trial: Trial, how: str) -> RuntimeError:
+    return RuntimeError(
+        f"The process for the variant {trial[0]!r} with seed {trial[1]} {how} before it had "
+        "finished. It was killed, crashed in native code or ran out of memory. The others were "
+        "stopped. Compare without runner= to see an error directly."
+    )
+
+
+def _in_processes(sent: dict[Trial, bytes]) -> Answers:
+    count, waiting = _processes_for(len(sent)), list(sent)
+    children.check_memory(count)
+    with contextlib.ExitStack() as ending:
+        idle: list[children.Child] = []
+        busy: dict[children.Child, Trial] = {}
+        for _ in range(count):
+            idle.append(children.Child(multiprocessing.get_context("spawn"), _serve))
+            ending.callback(idle[-1].end)
+        while waiting or busy:
+            while waiting and idle:
+                child, trial = idle.pop(), waiting.pop(0)
+                busy[child] = trial
+                child.send((sent[trial], trial[1]))
+            wait([child.pipe for child in busy], timeout=0.5)
+            for child in list(busy):
+                if child.alive and not child.pipe.poll():
+                    child.note_descendants()
+                    continue
+                trial, answer = busy.pop(child), None
+                with contextlib.suppress(EOFError, OSError):
+                    answer = child.pipe.recv() if child.pipe.poll() else None
+                if answer is None:
+                    raise _died(trial, child.fate())
+                idle.append(child)
+                yield trial, answer
+
+
+def _serve(pipe: Any) -> None:
+    """The life of one process: trial after trial, so that it starts only once."""
+    children.settle_in()
+    with contextlib.suppress(EOFError, OSError):  # the parent has gone
+        while True:
+            pipe.send(_train(*pipe.recv()))
+    children.leave()
+
+
+def _on_ray(runner: Ray, sent: dict[Trial, bytes]) -> Answers:
+    with cluster.connected(runner.address, _processes_for(len(sent), cluster.OVERHEAD)) as ray:
+        task = ray.remote(num_cpus=1, memory=cluster.MEMORY, max_retries=0)(_train_on_ray)
+        calls: dict[Any, Trial] = {}
+        try:
+            for trial, parcel in sent.items():
+                calls[task.remote(sys.path, parcel, trial[1])] = trial
+            while calls:
+                for call in ray.wait(list(calls), timeout=0.2)[0]:
+                    trial = calls.pop(call)
+                    try:
+                        answer = ray.get(call)
+                    except ray.exceptions.RayError as error:
+                        raise _died(trial, "ended") from error
+                    yield trial, answer
+        finally:
+            for call in calls:
+                ray.cancel(call, force=True)
+
+
+def _train_on_ray(path: list[str], parcel: bytes, seed: int) -> bytes | Failed:
+    cluster.settle_in(path)
+    return _train(parcel, seed)

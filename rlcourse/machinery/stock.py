@@ -1,0 +1,65 @@
+"""The library's own agents, rules, optimizers and runners, by name.
+
+A saved file can name these and nothing else, and only these agents share their compiled code.
+"""
+
+import functools
+from typing import Any
+
+from rlcourse.maths import clipping, exploration, optimizers, rules
+from rlcourse.runners.remote.processes import Processes
+from rlcourse.runners.remote.ray import Ray
+from rlcourse.runners.simulated import Simulated
+from rlcourse.runners.threads import Threads
+from rlcourse.update.server import Chief, Recipe
+
+RULES: dict[str, Any] = {
+    "boltzmann": exploration.boltzmann,
+    "drop_stale": rules.drop_stale,
+    "epsilon_greedy": exploration.epsilon_greedy,
+    "linear": rules.linear,
+    "no_clip": clipping.no_clip,
+    "periodic_copy": rules.periodic_copy,
+    "scale_by_staleness": rules.scale_by_staleness,
+    "separate_clip": clipping.separate_clip,
+    "shared_clip": clipping.shared_clip,
+    "soft_update": rules.soft_update,
+}
+PARTS: dict[str, type] = {
+    "Adam": optimizers.Adam,
+    "Chief": Chief,
+    "Processes": Processes,
+    "Ray": Ray,
+    "Recipe": Recipe,
+    "RMSProp": optimizers.RMSProp,
+    "SGD": optimizers.SGD,
+    "Simulated": Simulated,
+    "Threads": Threads,
+}
+AGENTS = ("A3C", "ACER", "DPPO", "DQN", "DRQN", "Reinforce")
+
+
+@functools.cache
+def _agents() -> dict[str, type]:
+    """Apart, because they import TensorFlow."""
+    from rlcourse.agents import a3c, acer, dppo, dqn, drqn, reinforce
+
+    kinds = a3c.A3C, acer.ACER, dppo.DPPO, dqn.DQN, drqn.DRQN, reinforce.Reinforce
+    return dict(zip(AGENTS, kinds, strict=True))
+
+
+def class_named(name: str) -> type:
+    return (_agents() if name in AGENTS else PARTS)[name]
+
+
+def is_class(kind: type) -> bool:
+    return kind.__name__ in (*AGENTS, *PARTS) and class_named(kind.__name__) is kind
+
+
+def is_rule(value: Any) -> bool:
+    return isinstance(value, rules.Rule) and RULES.get(value.name, False) is value.maker
+
+
+def is_agent(agent: Any) -> bool:
+    """Whether no code of the user's can reach its network or its losses."""
+    return is_class(type(agent)) and all(map(is_rule, filter(callable, vars(agent).values())))

@@ -1,0 +1,1 @@
+"""The mathematics, as functions of NumPy arrays: returns, clipping, optimizers and rules."""

@@ -1,0 +1,60 @@
+"""Checks of the numbers that users pass, with messages that name the fix."""
+
+import math
+import os
+from numbers import Integral, Real
+
+import numpy as np
+
+
+class NotANumber(TypeError, ValueError):
+    """Programs catch this as either."""
+
+
+def whole(name: str, value: object, least: int = 1, most: float = math.inf) -> int:
+    """Require a whole number from `least` to `most`."""
+    if isinstance(value, bool) or not isinstance(value, Integral):
+        raise NotANumber(f"{name} must be a whole number, such as {least}, not {value!r}.")
+    if not least <= int(value) <= most:
+        span = f"at least {least}" if most == math.inf else f"from {least} to {most}"
+        raise ValueError(f"{name} must be {span}, not {value}.")
+    return int(value)
+
+
+def steps(value: object) -> int:
+    """Require a number of steps to train for. RLCOURSE_MAX_STEPS caps it, for quick trials."""
+    count = whole("steps", value)
+    return min(count, int(os.environ.get("RLCOURSE_MAX_STEPS", count)))
+
+
+def positive(name: str, value: object) -> None:
+    """Require a number above zero."""
+    if not _number(name, value) > 0:
+        raise ValueError(f"{name} must be above 0, not {value}.")
+
+
+def between(name: str, value: object, low: float = 0.0, high: float = math.inf) -> float:
+    """Require a finite number from `low` to `high`."""
+    number = _number(name, value)
+    if not (low <= number <= high and math.isfinite(number)):
+        span = f", {low:g} or more" if high == math.inf else f", from {low:g} to {high:g}"
+        raise ValueError(f"{name} must be a finite number{span * (low > -math.inf)}, not {value}.")
+    return number
+
+
+def flag(name: str, value: object) -> None:
+    """Require True or False: the text "no" would count as true."""
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, not {value!r}.")
+
+
+def function(name: str, value: object, example: str) -> None:
+    """Require something that can be called."""
+    if not callable(value):
+        raise TypeError(f"{name} must be a function, such as {example}, not {value!r}.")
+
+
+def _number(name: str, value: object) -> float:
+    if isinstance(value, bool) or not isinstance(value, (float, Real)):  # asking for Real is slow
+        raise NotANumber(f"{name} must be a number, not {value!r}.")
+    return float(value)

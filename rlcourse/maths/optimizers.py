@@ -1,0 +1,121 @@
+"""Optimizers: a few lines of NumPy each, equal to their Keras namesakes.
+
+An optimizer holds no state. Its running statistics are the rows of an array that the server owns,
+so that they can live in shared memory or in a checkpoint. With `shared=False` the server keeps one
+such array for each worker.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import ClassVar, Protocol, runtime_checkable
+
+import numpy as np
+
+from rlcourse.maths import checks
+from rlcourse.maths.rules import Schedule, check_rule
+
+
+@runtime_checkable
+class Optimizer(Protocol):
+    """What the server needs of an optimizer."""
+
+    slots: ClassVar[int]  # rows of statistics
+
+    @property
+    def rate(self) -> float | Schedule: ...
+
+    @property
+    def shared(self) -> bool: ...
+
+    def step(self, gradient: np.ndarray, statistics: np.ndarray, t: int, rate: float) -> np.ndarray:
+        """Update `statistics` in place and return what to add to the weights at step t >= 1."""
+
+
+@dataclass(frozen=True)
+class SGD:
+    """Gradient descent, with optional momentum.
+
+    >>> SGD().step(np.array([2.0]), np.zeros((1, 1)), t=1, rate=0.1)
+    array([-0.2])
+    """
+
+    rate: float | Schedule = 1e-2
+    momentum: float = 0.0
+    shared: bool = True
+    slots: ClassVar[int] = 1
+
+    def __post_init__(self) -> None:
+        _check_rate(self.rate)
+        _check_decay("momentum", self.momentum)
+
+    def step(self, gradient: np.ndarray, statistics: np.ndarray, t: int, rate: float) -> np.ndarray:
+        velocity = statistics[0]
+        velocity[:] = self.momentum * velocity - rate * gradient
+        return velocity.copy()
+
+
+@dataclass(frozen=True)
+class RMSProp:
+    """Divide the gradient by the root of its running mean square. Epsilon is inside the root."""
+
+    rate: float | Schedule = 1e-3
+    rho: float = 0.9
+    epsilon: float = 1e-7
+    shared: bool = True
+    slots: ClassVar[int] = 1
+
+    def __post_init__(self) -> None:
+        _check_rate(self.rate)
+        _check_decay("rho", self.rho)
+        checks.positive("epsilon", self.epsilon)
+
+    def step(self, gradient: np.ndarray, statistics: np.ndarray, t: int, rate: float) -> np.ndarray:
+        square = statistics[0]
+        square += (1 - self.rho) * (gradient * gradient - square)
+        return -rate * gradient / np.sqrt(square + self.epsilon)
+
+
+@dataclass(frozen=True)
+class Adam:
+    """Kingma and Ba (2015). Epsilon is outside the root, on the uncorrected second moment."""
+
+    rate: float | Schedule = 1e-3
+    beta_1: float = 0.9
+    beta_2: float = 0.999
+    epsilon: float = 1e-7
+    shared: bool = True
+    slots: ClassVar[int] = 2
+
+    def __post_init__(self) -> None:
+        _check_rate(self.rate)
+        _check_decay("beta_1", self.beta_1)
+        _check_decay("beta_2", self.beta_2)
+        checks.positive("epsilon", self.epsilon)
+
+    def step(self, gradient: np.ndarray, statistics: np.ndarray, t: int, rate: float) -> np.ndarray:
+        mean, square = statistics[0], statistics[1]
+        mean += (1 - self.beta_1) * (gradient - mean)
+        square += (1 - self.beta_2) * (gradient * gradient - square)
+        corrected = rate * math.sqrt(1 - self.beta_2**t) / (1 - self.beta_1**t)
+        return -corrected * mean / (np.sqrt(square) + self.epsilon)
+
+
+def _check_rate(rate: float | Schedule) -> None:
+    if callable(rate):
+        check_rule("rate", rate, "rl.linear(1e-3, 1e-4)")
+    else:
+        checks.between("The learning rate", rate)
+
+
+def _check_decay(name: str, value: float) -> None:
+    checks.between(name, value, 0, 1)
+    if value == 1:
+        raise ValueError(f"{name} must be below 1: at 1 the past is never forgotten.")
+
+
+def check_optimizer(optimizer: object) -> None:
+    if isinstance(optimizer, type) or not isinstance(optimizer, Optimizer):
+        raise TypeError(
+            "optimizer must be rl.SGD(rate), rl.RMSProp(rate) or rl.Adam(rate), "
+            f"not {optimizer!r}. They take the same steps as Keras's."
+        )

@@ -1,0 +1,159 @@
+"""A Keras model as a pure function of a flat weight vector.
+
+A feed-forward model maps observations (batch, ...) to one output for each of the agent's heads. A
+recurrent model takes [observations (batch, time, ...), *states] and returns [*heads, *states].
+"""
+
+import random
+import threading
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from rlcourse.networks import numpy_forward
+from rlcourse.networks.model_checks import check_model
+from rlcourse.update.agent import Agent, Function, Task
+from rlcourse.update.layout import Layout, flatten
+
+_BUILDING = threading.Lock()
+
+
+def build_model(agent: Agent, task: Task, seed: int) -> keras.Model:
+    """A new model whose weights depend only on `seed`. Global random state is left as it was."""
+    with _BUILDING:
+        before = random.getstate()  # Keras's initialisers take their seeds from `random`
+        random.seed(seed)
+        try:
+            model = agent.build(task)
+        finally:
+            random.setstate(before)
+    return check_model(model, task, agent.heads(task), type(agent).__name__)
+
+
+class Network:
+    """Runs one model under any weights. The model's own variables are never written to.
+
+    `fixed` stands for its non-trainable variables: by default, their present values.
+    """
+
+    def __init__(self, model: keras.Model, task: Task, fixed: list[np.ndarray] | None = None):
+        self.model, self.task, self.layout = model, task, Layout.of(model)
+        own = [np.array(each) for each in model.non_trainable_variables]
+        self.fixed = own if fixed is None else fixed
+        if [each.shape for each in own] != [each.shape for each in self.fixed]:
+            raise ValueError(
+                f"The run's network had non-trainable weights of shapes "
+                f"{[each.shape for each in self.fixed]}, but this has {[a.shape for a in own]}."
+            )
+        self.state_sizes = [int(each.shape[-1]) for each in model.inputs[1:]]
+        self.heads = len(model.outputs) - len(self.state_sizes)
+        self.initial_state = np.zeros(sum(self.state_sizes), np.float32)  # all states, end to end
+        ends = np.cumsum(self.state_sizes).tolist()
+        self._states = [slice(end - n, end) for end, n in zip(ends, self.state_sizes, strict=True)]
+
+    @property
+    def initial_weights(self) -> np.ndarray:
+        return flatten(self.model.trainable_variables)
+
+    def bound(self, weights: tf.Tensor) -> Function:
+        """The network as `losses` sees it: f(observations, state=None) -> head, or list of heads.
+
+        Observations may have any leading axes. For a recurrent network the last of them is time,
+        and `state` (zeros by default) is the state before the first step.
+        """
+
+        def function(observations: tf.Tensor, state: tf.Tensor | None = None) -> Any:
+            heads = self._call(weights, observations, state)[: self.heads]
+            return heads[0] if self.heads == 1 else heads
+
+        return function
+
+    def for_acting(self, weights: np.ndarray) -> Callable[..., tuple[np.ndarray, np.ndarray]]:
+        """f(one observation, state) -> (first head, next state), following `weights` in place."""
+        states = list(range(self.heads, len(self.model.outputs)))
+        forward = self._forward(weights, [0, *states])
+        if not states:
+            return lambda observation, state: (forward(observation)[0], state)
+
+        def step(observation: np.ndarray, state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            scores, *after = forward(observation[None], *(state[part] for part in self._states))
+            return scores[0], np.concatenate(after)
+
+        return step
+
+    def for_predicting(self, weights: np.ndarray) -> Callable[..., list[np.ndarray]]:
+        """f(a sequence of observations, state) -> all heads, following `weights` in place."""
+        forward = self._forward(weights, list(range(self.heads)))
+        return lambda seen, state: forward(seen, *(state[part] for part in self._states))
+
+    @cached_property
+    def acts_in_numpy(self) -> bool:
+        """Whether NumPy can run this model. It is 30 times faster for one observation."""
+        rng = np.random.default_rng(0)
+        weights = self.initial_weights
+        weights += rng.normal(0, 0.02, len(weights)).astype(np.float32)
+        seen = (rng.random((3, *self.task.shape)) * (255 if self.task.pixels else 2)).astype(
+            self.task.dtype
+        )
+        inputs = [seen, *(rng.random(size, np.float32) for size in self.state_sizes)]
+        try:
+            outputs = range(len(self.model.outputs))
+            ours = self._translated(weights, outputs)(*inputs)
+        except numpy_forward.Untranslatable:
+            return False
+        theirs = self._call(weights, seen, np.concatenate([self.initial_state[:0], *inputs[1:]]))
+        return all(
+            a.shape == b.shape and np.allclose(a, b, rtol=1e-3, atol=1e-3)
+            for a, b in zip(ours, theirs, strict=True)
+        )
+
+    def _translated(self, weights: np.ndarray, wanted: Iterable[int]) -> Callable[..., Any]:
+        return numpy_forward.translate(self.model, self.layout.split(weights), wanted, self.fixed)
+
+    def _forward(self, weights: np.ndarray, wanted: list[int]) -> Callable[..., list[np.ndarray]]:
+        if self.acts_in_numpy:
+            return self._translated(weights, wanted)
+        shape = self.task.shape
+
+        def forward(seen: np.ndarray, *states: np.ndarray) -> list[np.ndarray]:
+            sequence = seen.reshape(-1, *shape).astype(np.float32)
+            state = np.concatenate([self.initial_state[:0], *states])
+            outputs = self._compiled(weights.copy(), sequence, state)
+            return [outputs[i].numpy()[0 if seen.ndim == len(shape) else ...] for i in wanted]
+
+        return forward
+
+    @cached_property
+    def _compiled(self) -> Callable[..., list[tf.Tensor]]:
+        shapes = [(self.layout.size,), (None, *self.task.shape), self.initial_state.shape]
+        function = tf.function(self._call, autograph=False)
+        return function.get_concrete_function(*map(tf.TensorSpec, shapes))
+
+    def _call(self, weights: tf.Tensor, observations: Any, state: Any) -> list[tf.Tensor]:
+        """All outputs, with the observations' leading axes folded into a batch and back."""
+        parts = tf.split(weights, self.layout.sizes)
+        variables = [
+            tf.reshape(part, shape)
+            for part, (_, _, shape) in zip(parts, self.layout.variables, strict=True)
+        ]
+        observations = tf.cast(observations, tf.float32)
+        inner = len(self.task.shape) + bool(self.state_sizes)
+        sizes = [-1 if size is None else size for size in observations.shape]
+        leading, sample = sizes[: len(sizes) - inner], sizes[len(sizes) - inner :]
+        batch = int(np.prod(leading))
+        inputs = tf.reshape(observations, [batch, *sample])
+        if self.state_sizes:
+            width = len(self.initial_state)
+            state = tf.zeros([batch, width]) if state is None else tf.reshape(state, [batch, width])
+            inputs = [inputs, *tf.split(state, self.state_sizes, axis=1)]
+        fixed = [tf.constant(each) for each in self.fixed]
+        inputs = keras.tree.pack_sequence_as(self.model.input, keras.tree.flatten(inputs))
+        outputs, _ = self.model.stateless_call(variables, fixed, inputs)
+        return [
+            tf.reshape(each, leading + [-1 if size is None else size for size in each.shape[1:]])
+            for each in keras.tree.flatten(outputs)
+        ]

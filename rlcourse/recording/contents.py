@@ -1,0 +1,152 @@
+"""A recording as nested dicts of arrays, and back. docs/files.md describes the result."""
+
+from array import array
+from typing import Any
+
+import numpy as np
+
+from rlcourse.maths.scaling import Scaling
+from rlcourse.recording.recording import Leg, Recording, Stretch
+from rlcourse.update.experience import Batch, Episode
+from rlcourse.update.layout import Layout
+from rlcourse.update.replay import Draw, Replay
+from rlcourse.update.server import APPLIED, DROPPED, Pull
+from rlcourse.update.state import State
+
+Content = dict[str, Any]
+
+
+def of_recording(recording: Recording) -> Content:
+    """All but its legs, which hold code."""
+    table = recording.table
+    return {
+        "layout": recording.layout.variables,
+        "budget": recording.budget,
+        "exact": recording.exact,
+        "every": recording.every,
+        "losses": table.losses,
+        "rows": table.rows,
+        "numbers": np.array(table.numbers),
+        "squares": np.array(table.squares),
+        "episodes": np.array(recording.episodes, np.float64).reshape(-1, 4),
+        "stretches": [_of_stretch(stretch) for stretch in recording.stretches],
+        "replays": {worker: _of_replay(replay) for worker, replay in recording.replays.items()},
+    }
+
+
+def to_layout(content: Content) -> Layout:
+    return Layout(
+        tuple((str(a), str(b), tuple(map(int, shape))) for a, b, shape in content["layout"])
+    )
+
+
+def to_recording(content: Content, legs: list[Leg]) -> Recording:
+    recording = Recording(to_layout(content), legs, float(content["budget"]))
+    recording.exact, recording.every = bool(content["exact"]), max(int(content["every"]), 1)
+
+    table = recording.table
+    table.losses, table.rows = [str(name) for name in content["losses"]], int(content["rows"])
+    numbers = content["numbers"].reshape(table.rows, table.width)
+    squares = content["squares"].reshape(table.rows, len(table.losses) + 1, len(table.layers))
+    expect(bool(((numbers[:, 6] >= APPLIED) & (numbers[:, 6] <= DROPPED)).all()), "the statuses")
+    table.numbers = array("d", numbers.astype(np.float64).tobytes())
+    table.squares = array("f", squares.astype(np.float32).tobytes())
+
+    recording.episodes = [
+        Episode(int(worker), int(steps), total, int(length))
+        for worker, steps, total, length in content["episodes"].tolist()
+    ]
+    recording.replays = {int(k): _to_replay(each) for k, each in content["replays"].items()}
+    for stored in content["stretches"]:
+        recording.stretches.append(stretch := _to_stretch(stored, recording.layout))
+        expect(stretch.updates.stop <= table.rows, "the number of updates")
+    return recording
+
+
+def to_state(stored: Content, layout: Layout) -> State:
+    state = State(**stored).copy()
+    expect(state.vector.shape == (layout.size + 1,), "the number of weights")
+    expect(state.counters.shape == (7,) and state.counters.dtype == np.int64, "the counters")
+    return state
+
+
+def expect(holds: bool, what: str) -> None:
+    if not holds:
+        raise ValueError(f"its parts disagree about {what}")
+
+
+def _of_stretch(stretch: Stretch) -> Content:
+    """Batches of one shape are stacked, or a file would have an entry for every small array."""
+    kinds: dict[Any, list[Batch]] = {}
+    order = []
+    for batch in stretch.batches:
+        arrays = batch._asdict() if isinstance(batch, Draw) else batch
+        arrays = {name: np.asarray(each) for name, each in arrays.items()}
+        kind = (isinstance(batch, Draw), *((n, a.shape, a.dtype) for n, a in arrays.items()))
+        kinds.setdefault(kind, []).append(arrays)
+        order.append(list(kinds).index(kind))
+    return {
+        "first": stretch.first,
+        "size": stretch.size,
+        "state": stretch.state.arrays() if stretch.state else {},
+        "fingerprints": np.frombuffer(b"".join(stretch.fingerprints), np.uint8),
+        "ends": np.cumsum([len(each) for each in stretch.fingerprints], dtype=np.int32),
+        "scalings": np.array(stretch.scalings, np.float32),  # (updates, 2, *observation)
+        "held": [[pull.version, pull.vector, pull.lagging] for pull in stretch.held.values()],
+        "rows": stretch.rows,
+        "order": order,
+        "kinds": [
+            {"draws": kind[0], "arrays": [[n, np.stack([b[n] for b in alike])] for n in alike[0]]}
+            for kind, alike in kinds.items()
+        ],
+    }
+
+
+def _to_stretch(stored: Content, layout: Layout) -> Stretch:
+    def unstacked(kind: Content) -> list[Any]:
+        names, stacks = zip(*kind["arrays"], strict=True)
+        count = len(stacks[0])
+        expect(count <= len(stored["order"]), "the number of batches")
+        batches = [{n: s[i, ...] for n, s in zip(names, stacks, strict=True)} for i in range(count)]
+        if not kind["draws"]:
+            return batches
+        return [
+            Draw(b["starts"], int(b["length"]), int(b["end"]), bool(b["ends_only"]))
+            for b in batches
+        ]
+
+    kinds = [unstacked(kind) for kind in stored["kinds"]]
+    for each in (stored["ends"], stored["scalings"]):
+        expect(len(each) in (0, len(stored["order"])), "the number of updates")
+    shadows = np.split(stored["fingerprints"], stored["ends"])
+    return Stretch(
+        first=int(stored["first"]),
+        state=to_state(stored["state"], layout) if stored["state"] else None,
+        batches=[kinds[number].pop(0) for number in stored["order"]],
+        held={int(v): Pull(int(v), vector, lagging) for v, vector, lagging in stored["held"]},
+        rows={int(worker): (int(a), int(b)) for worker, (a, b) in stored["rows"].items()},
+        size=int(stored["size"]),
+        fingerprints=[part.tobytes() for part in shadows[:-1]],
+        scalings=[Scaling(*each) for each in stored["scalings"]],
+    )
+
+
+def _of_replay(replay: Replay) -> Content:
+    return {
+        "capacity": replay.capacity,
+        "keep_past": replay.keep_past,
+        "rows": replay.rows,
+        "blocks": replay.blocks,
+        "ring": {name: column[: replay.rows + 1] for name, column in replay.ring.items()},
+        "past": replay.past,
+    }
+
+
+def _to_replay(stored: Content) -> Replay:
+    replay = Replay(stored["capacity"], bool(stored["keep_past"]))
+    replay.rows, replay.blocks = int(stored["rows"]), int(stored["blocks"])
+    replay.past = {int(block): dict(columns) for block, columns in stored["past"].items()}
+    for name, used in stored["ring"].items():
+        replay.ring[name] = np.zeros((replay.size, *used.shape[1:]), used.dtype)
+        replay.ring[name][: len(used)] = used
+    return replay

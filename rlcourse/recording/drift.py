@@ -1,0 +1,46 @@
+"""Is a rebuilt update the one that was recorded?"""
+
+import numpy as np
+
+from rlcourse.update.measures import Measures
+
+TOLERANCE = 1e-3  # another processor's rounding stays below it
+
+
+class DriftWarning(UserWarning):
+    """A reopened update is not quite the one that was recorded."""
+
+
+def drift(then: Measures, now: Measures, step_then: float, step_now: float) -> float:
+    """The largest difference in any loss, length or direction, as a share of its own size.
+
+    Each vector is held against itself, so that a long one cannot hide a change in a short one.
+    """
+    if list(then.losses) != list(now.losses):
+        return 1.0
+    if (then, step_then) == (now, step_now):
+        return 0.0
+    both = (then, now)
+    squares = np.array([np.frombuffer(each.layer_squares, np.float32) for each in both], float)
+    by_layer = np.sqrt(squares).reshape(2, len(then.losses) + 1, -1)
+    lengths = np.linalg.norm(by_layer, axis=2).max(axis=0)
+    i, j = np.tril_indices(len(lengths), -1)
+    losses = np.array([list(each.losses.values()) for each in both])
+    shares = [
+        _share(np.linalg.norm(by_layer[0] - by_layer[1], axis=1), lengths),
+        _share(np.subtract(then.products, now.products), 2 * lengths[i] * lengths[j]),
+        _share(losses[0] - losses[1], np.maximum(np.abs(losses).max(axis=0), lengths[:-1])),
+        _share(step_then - step_now, max(step_then, step_now)),
+    ]
+    if then.fingerprints and len(then.fingerprints) != len(now.fingerprints):
+        return 1.0  # only one of them made a step
+    if then.fingerprints:
+        shadows = np.array([np.frombuffer(each.fingerprints, np.float32) for each in both], float)
+        shadows = shadows.reshape(2, -1, 4)
+        gaps = np.linalg.norm(shadows[0] - shadows[1], axis=1)
+        shares.append(_share(gaps, np.linalg.norm(shadows, axis=2).max(axis=0)))
+    return max(shares)
+
+
+def _share(gap: np.ndarray | float, size: np.ndarray | float) -> float:
+    return float(np.max(np.nan_to_num(np.abs(gap) / np.maximum(size, 1e-12), nan=1.0), initial=0))

@@ -1,0 +1,64 @@
+"""All that the server knows, as arrays: they can be copied, saved or put in shared memory."""
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+
+
+class _Counter:
+    """A name for one entry of `counters`."""
+
+    def __init__(self, place: int) -> None:
+        self.place = place
+
+    def __get__(self, state: "State", _: Any = None) -> int:
+        return self if state is None else state.counters.item(self.place)
+
+    def __set__(self, state: "State", count: int) -> None:
+        state.counters[self.place] = count
+
+
+@dataclass(eq=False)
+class State:
+    vector: np.ndarray  # the weights, then the tally
+    lagging: np.ndarray  # empty if the agent has no lagging copy
+    statistics: np.ndarray  # the optimizer's: (1 or workers, its slots, weights)
+    optimizer_steps: np.ndarray  # for each set of statistics
+    buffer: np.ndarray  # the chief's sum so far
+    moments: np.ndarray  # the count, sum and sum of squares of the observations
+    counters: np.ndarray
+
+    pushes = _Counter(0)
+    version = _Counter(1)  # optimizer steps
+    steps = _Counter(2)  # in the environments of all workers
+    buffered = _Counter(3)  # gradients in the chief's buffer
+    working = _Counter(4)  # workers that have not finished
+    next_checkpoint = _Counter(5)  # the push before which it is due
+    checkpoint_version = _Counter(6)  # of the latest
+
+    @property
+    def weights(self) -> np.ndarray:
+        return split(self.vector)[0]
+
+    @property
+    def tally(self) -> int:
+        """One more weight, to which every step adds 1. It falls behind the version by exactly the
+        number of writes that were overwritten."""
+        return int(self.vector[-1])
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {each.name: getattr(self, each.name) for each in fields(self)}
+
+    def copy(self) -> "State":
+        return State(**{name: array.copy() for name, array in self.arrays().items()})
+
+    def assign(self, other: "State") -> None:
+        """Take another's values, in place."""
+        for name, array in other.arrays().items():
+            getattr(self, name)[...] = array
+
+
+def split(vector: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Views of the weights and of the tally, which are read and written together."""
+    return vector[:-1], vector[-1:]
