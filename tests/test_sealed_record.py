@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 
 import rlcourse as rl
+from rlcourse.networks import compiling
 from rlcourse.recording.sealing import Sealed
 from tests.toys import Counting, train
 
@@ -451,6 +452,22 @@ def test_a_run_that_is_dropped_takes_its_network_with_it():
     train(rl.A3C(network=network), steps=20)
     gc.collect()
     assert [each() for each in built] == [None]
+
+
+@pytest.mark.parametrize("lstm", [0, 3])
+def test_the_same_code_is_compiled_once_and_an_edit_is_never_missed(lstm):
+    source = """
+import rlcourse as rl
+class Mine(rl.A3C):
+    def losses(self, *arguments):
+        return {"value": weight * super().losses(*arguments)["value"]}
+"""
+    cell, norms, counts = notebook(source), [], []
+    for cell["weight"], seed in [(1.5, 0), (1.5, 1), (3.0, 0)]:
+        run = train(cell["Mine"](hidden=(5,), lstm=lstm), steps=20, seed=seed)
+        norms.append(run.updates.value_norm[0])
+        counts.append(len(compiling._BY_GRAPH))
+    assert list(np.diff(counts)) == [0, 1] and norms[2] == pytest.approx(2 * norms[0])
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs file modes")

@@ -14,10 +14,12 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from rlcourse.networks.graphs import digest
 from rlcourse.update.experience import Batch
 
 Call = Callable[[list[np.ndarray]], Any]
 _COMPILING = threading.Lock()
+_BY_GRAPH: dict[bytes, Call] = {}  # all that XLA has compiled, which it keeps in any case
 
 
 class Compiled:
@@ -54,7 +56,11 @@ class Compiled:
             function = tf.function(unpacking, jit_compile=xla, autograph=False)
             concrete = function.get_concrete_function(tf.TensorSpec([sum(sizes)]))
             self.reads_variables |= bool(concrete.variables)
-            return _caller(concrete, arrays)
+            if not xla or concrete.captured_inputs:
+                return _caller(concrete, arrays)
+            if (key := digest(concrete)) not in _BY_GRAPH:
+                _BY_GRAPH[key] = _caller(concrete, arrays)
+            return _BY_GRAPH[key]
 
         if self.xla and os.environ.get("RLCOURSE_XLA") != "0":
             with contextlib.suppress(tf.errors.OpError):  # no XLA here, or not for this operation
