@@ -20,8 +20,8 @@ from rlcourse.recording.interrupts import explain
 from rlcourse.run import Run
 from rlcourse.runners.runner import Runner
 from rlcourse.update.agent import Agent
-from rlcourse.update.job import Job
 from rlcourse.update.server import Chief, new_state
+from rlcourse.update.worker import Job
 
 
 def train(

@@ -32,9 +32,9 @@ def test_every_module_still_has_its_functions_and_classes():
 def test_an_old_path_gives_the_same_objects_and_leaves_the_new_module_as_it_is():
     import rlcourse.update.clipping
     from rlcourse.classroom.exercise import exercise
+    from rlcourse.commands import lab
     from rlcourse.recorder import OwnRun
 
-    from rlcourse.commands import lab
     from rlcourse.maths import clipping
 
     assert rlcourse.update.clipping is clipping and clipping.__spec__.name == clipping.__name__

@@ -17,9 +17,8 @@ from rlcourse.recording.sealing import Sealed
 from rlcourse.run import Run
 from rlcourse.update.agent import Task
 from rlcourse.update.experience import Episode
-from rlcourse.update.job import Push
 from rlcourse.update.layout import Layout, flatten
-from rlcourse.update.measures import measure
+from rlcourse.update.measures import Push, measure
 from rlcourse.update.server import APPLIED, Receipt, Recipe, new_state
 from rlcourse.update.worker import clip as apply_clip
 

@@ -88,16 +88,15 @@ class KeptEnv:
 
     def _checked_description(self) -> Description | None:
         with self.open() as mine, self.open() as again:
-            description = described(mine)
-            if description is None:
-                return None
-            trace, source = _trace(mine), _source_of(description)
-            repeats = np.array_equal(trace, _trace(again))  # or else a seed does not fix it
-            with source() as new, source() as used:
-                differs = not np.array_equal(trace, _trace(used))
-                if (repeats and differs) or _was_changed(mine, new, used):
-                    return None
-            return description | {"trace": trace if repeats else None}
+            description, trace = described(mine), None
+            if description is not None:
+                trace, source = _trace(mine), _source_of(description)
+                repeats = np.array_equal(trace, _trace(again))  # or else a seed does not fix it
+                with source() as new, source() as used:
+                    differs = not np.array_equal(trace, _trace(used))
+                    if (repeats and differs) or _was_changed(mine, new, used):
+                        return None
+        return description and description | {"trace": trace if repeats else None}
 
 
 def fitting(source: EnvSource, task: Task) -> Adapted:

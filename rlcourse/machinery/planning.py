@@ -27,10 +27,10 @@ from rlcourse.recording.threads import one_thread
 from rlcourse.runners.runner import Runner
 from rlcourse.runners.simulated import Simulated
 from rlcourse.update.agent import Agent, Task
-from rlcourse.update.job import Job
 from rlcourse.update.layout import flatten
 from rlcourse.update.server import Chief, Recipe
 from rlcourse.update.state import State
+from rlcourse.update.worker import Job
 from rlcourse.views.progress import showing_progress
 
 MEMORY_MB = 256

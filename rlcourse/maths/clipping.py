@@ -42,7 +42,7 @@ def shared_clip(max_norm: float) -> ClipRule:
     array([3.])
     """
     checks.positive("The clip limit max_norm", max_norm)
-    return lambda gradients: clip_by_norm(add(gradients.values()), max_norm)
+    return lambda gradients: _clipped(add(gradients.values()), max_norm)
 
 
 @rule
@@ -53,7 +53,7 @@ def separate_clip(max_norm: float) -> ClipRule:
     array([0.])
     """
     checks.positive("The clip limit max_norm", max_norm)
-    return lambda gradients: add(clip_by_norm(each, max_norm) for each in gradients.values())
+    return lambda gradients: add(_clipped(each, max_norm) for each in gradients.values())
 
 
 @rule
@@ -69,6 +69,10 @@ def clip_by_norm(gradient: Any, max_norm: float) -> Any:
     array([3., 4.])
     """
     checks.positive("The clip limit max_norm", max_norm)
+    return _clipped(gradient, max_norm)
+
+
+def _clipped(gradient: Any, max_norm: float) -> Any:
     if _is_per_variable(gradient):
         import tensorflow as tf
 

@@ -13,11 +13,12 @@ from rlcourse.recording.interrupts import Interrupts
 from rlcourse.recording.sealing import Sealed
 from rlcourse.recording.table import Table
 from rlcourse.update.experience import Batch, Episode
-from rlcourse.update.job import Differentiator, Push
 from rlcourse.update.layout import Layout
+from rlcourse.update.measures import Push
 from rlcourse.update.replay import Draw, Replay
 from rlcourse.update.server import CHECKPOINT_EVERY, Pull, Recipe
 from rlcourse.update.state import State
+from rlcourse.update.worker import Differentiator
 
 _ARRAY_OVERHEAD = 150  # bytes that Python and NumPy spend on one array in a dict
 

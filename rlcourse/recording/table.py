@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rlcourse.update.job import Push
-from rlcourse.update.measures import Measures
+from rlcourse.update.measures import Measures, Push
 from rlcourse.update.server import APPLIED, DROPPED, STATUSES
 
 COUNTS = (

@@ -12,10 +12,9 @@ from rlcourse.maths.rules import check_rule
 from rlcourse.maths.scaling import Scaling
 from rlcourse.recording.threads import one_thread
 from rlcourse.update.experience import Batch
-from rlcourse.update.job import Differentiator
 from rlcourse.update.server import APPLIED, STATUSES, Pull, Receipt, Server, new_state
 from rlcourse.update.state import State
-from rlcourse.update.worker import clip_then_push
+from rlcourse.update.worker import Differentiator, clip_then_push
 
 UNRECORDED = SGD(0.0)  # stands for the optimizer of a Recorder's loop
 

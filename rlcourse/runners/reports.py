@@ -15,9 +15,9 @@ import numpy as np
 
 from rlcourse.recording.recording import Recording
 from rlcourse.update.experience import Episode, Rollout
-from rlcourse.update.job import Job, Push
+from rlcourse.update.measures import Push
 from rlcourse.update.replay import Replay
-from rlcourse.update.worker import Stage, Worker
+from rlcourse.update.worker import Job, Stage, Worker
 
 _SEND_EVERY = 0.025  # seconds; a message for each update would keep the receiver busy
 

@@ -3,8 +3,8 @@
 from typing import Protocol, runtime_checkable
 
 from rlcourse.recording.recording import Recording
-from rlcourse.update.job import Job
 from rlcourse.update.state import State
+from rlcourse.update.worker import Job
 
 
 @runtime_checkable

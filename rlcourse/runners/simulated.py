@@ -12,10 +12,10 @@ import numpy as np
 from rlcourse.maths import checks
 from rlcourse.recording.recording import Recording
 from rlcourse.update.experience import Episode
-from rlcourse.update.job import Job, Push
+from rlcourse.update.measures import Push
 from rlcourse.update.server import Server
 from rlcourse.update.state import State
-from rlcourse.update.worker import Stage, Worker
+from rlcourse.update.worker import Job, Stage, Worker
 
 # The share of a turn that has passed at the end of each stage. It only shapes the timeline.
 _SHARES = (0.0, 0.1, 0.55, 0.8, 0.9, 1.0)

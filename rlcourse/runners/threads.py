@@ -10,10 +10,9 @@ from typing import Any, ClassVar
 from rlcourse.maths import checks
 from rlcourse.recording.recording import Recording
 from rlcourse.runners.reports import Inbox, Report, work
-from rlcourse.update.job import Job
 from rlcourse.update.server import Server
 from rlcourse.update.state import State
-from rlcourse.update.worker import Worker
+from rlcourse.update.worker import Job, Worker
 
 _PATIENCE = 5.0  # seconds to wait for a thread that is stuck inside its environment
 

@@ -49,7 +49,7 @@ class Layout:
             start += size
         return layers, tensors
 
-    @property
+    @cached_property
     def layers(self) -> dict[str, slice]:
         return self.slices[0]
 

@@ -1,4 +1,4 @@
-"""The few numbers that every update keeps about its gradients."""
+"""What a worker reports of each update: a few numbers about its gradients, and its batch."""
 
 import functools
 from collections.abc import Sequence
@@ -6,7 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rlcourse.maths.scaling import Scaling
+from rlcourse.update.experience import Batch
 from rlcourse.update.layout import Layout
+from rlcourse.update.replay import Draw
+from rlcourse.update.state import Pull, Receipt
 
 
 class Measures(NamedTuple):
@@ -16,6 +20,43 @@ class Measures(NamedTuple):
     layer_squares: bytes  # float32 (L + 1, layers): each vector's squared norm in each layer
     products: list[float]  # the inner product of each pair (i, j) with j < i, row by row
     fingerprints: bytes = b""
+
+
+class Push(NamedTuple):
+    """A worker's report of one pushed gradient."""
+
+    worker: int
+    version_acted: int
+    version_read: int
+    version_base: int  # the version that the step was added to
+    receipt: Receipt
+    times: list[float]  # when the worker began, then when each of the five stages ended
+    measures: Measures
+    batch: Batch | Draw
+    held: list[Pull]  # weights that it used and that are older than the latest checkpoint
+    scaling: Scaling | None = None  # of the observations, when the rollout was played
+
+    @classmethod
+    def of(
+        cls,
+        worker: int,
+        acted: Pull,
+        read: Pull,
+        base: Pull | None,
+        receipt: Receipt,
+        times: list[float],
+        measures: Measures,
+        batch: Batch | Draw,
+        scaling: Scaling | None,
+    ) -> "Push":
+        """With a copy of the batch, since the agent may go on to change its own."""
+        if isinstance(batch, Draw):
+            batch = Draw(batch.starts.copy(), *batch[1:])
+        else:
+            batch = {name: array.copy() for name, array in batch.items()}
+        held = [each for each in (read, base) if each and each.version < receipt.checkpoint_version]
+        versions = acted.version, read.version, (base or receipt).version
+        return cls(worker, *versions, receipt, times, measures, batch, held, scaling)
 
 
 def measure(

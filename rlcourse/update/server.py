@@ -3,7 +3,7 @@
 import math
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from rlcourse.maths.optimizers import Optimizer
 from rlcourse.maths.rules import LagRule, StaleRule, check_rule, value_at
 from rlcourse.update.layout import Layout
 from rlcourse.update.measures import fingerprints
-from rlcourse.update.state import State, split
+from rlcourse.update.state import Pull, Receipt, State, split
 
 STATUSES = ("applied", "buffered", "dropped")
 APPLIED, WAITING, DROPPED = range(3)
@@ -64,37 +64,6 @@ class Recipe:
     def rate(self, steps: int) -> float:
         start, end = self.rate_span or (self.start, self.horizon)
         return value_at(self.optimizer.rate, min((steps - start) / (end - start), 1.0))
-
-
-class Pull(NamedTuple):
-    """A private copy of the server's weights at one version."""
-
-    version: int
-    vector: np.ndarray  # the weights, then the tally
-    lagging: np.ndarray
-    steps: int = 0
-    moments: np.ndarray | None = None
-
-    @property
-    def weights(self) -> np.ndarray:
-        return split(self.vector)[0]
-
-
-class Receipt(NamedTuple):
-    """What became of one push."""
-
-    update: int
-    version: int  # before this push
-    steps: int
-    status: int
-    buffered: int  # gradients in the chief's buffer, this one included
-    buffer_norm: float
-    rate: float
-    step_norm: float
-    lost_writes: int  # so far
-    checkpoint_version: int
-    checkpoint: State | None
-    outcome: bytes = b""  # fingerprints of the step and of the lagging copy, if recording
 
 
 def new_state(weights: np.ndarray, recipe: Recipe, observation_size: int = 0) -> State:

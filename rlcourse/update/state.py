@@ -1,7 +1,7 @@
-"""All that the server knows, as arrays: they can be copied, saved or put in shared memory."""
+"""All that the server knows, and what it tells a worker."""
 
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,8 @@ class _Counter:
 
 @dataclass(eq=False)
 class State:
+    """Only arrays, so that it can be copied, saved or put in shared memory."""
+
     vector: np.ndarray  # the weights, then the tally
     lagging: np.ndarray  # empty if the agent has no lagging copy
     statistics: np.ndarray  # the optimizer's: (1 or workers, its slots, weights)
@@ -57,6 +59,37 @@ class State:
         """Take another's values, in place."""
         for name, array in other.arrays().items():
             getattr(self, name)[...] = array
+
+
+class Pull(NamedTuple):
+    """A private copy of the server's weights at one version."""
+
+    version: int
+    vector: np.ndarray  # the weights, then the tally
+    lagging: np.ndarray
+    steps: int = 0
+    moments: np.ndarray | None = None
+
+    @property
+    def weights(self) -> np.ndarray:
+        return split(self.vector)[0]
+
+
+class Receipt(NamedTuple):
+    """What became of one push."""
+
+    update: int
+    version: int  # before this push
+    steps: int
+    status: int
+    buffered: int  # gradients in the chief's buffer, this one included
+    buffer_norm: float
+    rate: float
+    step_norm: float
+    lost_writes: int  # so far
+    checkpoint_version: int
+    checkpoint: State | None
+    outcome: bytes = b""  # fingerprints of the step and of the lagging copy, if recording
 
 
 def split(vector: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -3,17 +3,19 @@
 import math
 import time
 from collections.abc import Callable, Generator, Iterator
+from dataclasses import dataclass, field
 from enum import Enum
+from typing import Any, Protocol
 
 import numpy as np
 
 from rlcourse.maths.clipping import ClipRule, Gradients, as_gradient, norm
 from rlcourse.maths.scaling import moments_of
-from rlcourse.update.actor import Actor
+from rlcourse.update.actor import Actor, Network
+from rlcourse.update.agent import Agent
 from rlcourse.update.experience import Batch, Episode, Rollout
-from rlcourse.update.job import Job, Push
 from rlcourse.update.layout import Layout
-from rlcourse.update.measures import measure
+from rlcourse.update.measures import Push, measure
 from rlcourse.update.replay import Draw, Replay
 from rlcourse.update.server import WAITING, Pull, Receipt, Recipe, Server
 
@@ -37,7 +39,7 @@ class Worker:
     def __init__(
         self,
         number: int,
-        job: Job,
+        job: "Job",
         server: Server,
         report: Callable[[Push | Episode], None],
         clock: Callable[[], float] = time.perf_counter,
@@ -150,6 +152,45 @@ def clip_then_push(
         base = server.pull()
         yield Stage.FETCH
     return clipped, base, server.push(clipped, read.version, worker, base)
+
+
+class Differentiator(Protocol):
+    """What an update needs of TensorFlow. `networks/differentiation.py` has the real one."""
+
+    @property
+    def network(self) -> Network: ...
+
+    def __call__(
+        self, weights: np.ndarray, lagging: np.ndarray, batch: Batch
+    ) -> tuple[dict[str, float], np.ndarray]:
+        """Each named loss, and their gradients as the rows of one array."""
+
+    def details(self, weights: np.ndarray, lagging: np.ndarray, batch: Batch) -> Batch:
+        """What the agent works out on the way to its losses."""
+
+
+@dataclass
+class Job:
+    """What every worker of a run is given. It can be pickled and sent to another process."""
+
+    agent: Agent
+    differentiator: Differentiator
+    make_env: Callable[[int], Any]  # worker number -> environment
+    recipe: Recipe
+    layout: Layout
+    seed: int
+    first_step: int  # above 0 in a resumed run
+    last_step: int
+    record: bool = True
+    # By worker; these outlive the run, for reopening and resuming.
+    replays: dict[int, Replay] = field(default_factory=dict)
+    memories: dict[int, dict[str, np.ndarray]] = field(default_factory=dict)
+
+    def replay(self, worker: int, capacity: int) -> Replay:
+        """A worker's replay: the one from before resuming, or a new one."""
+        if worker not in self.replays:
+            self.replays[worker] = Replay(capacity, keep_past=self.record)
+        return self.replays[worker]
 
 
 def arrays_of(batch: Batch | Draw, replay: Replay | None) -> Batch:

@@ -16,9 +16,9 @@ from rlcourse.recording.recording import Recording
 from rlcourse.recording.threads import one_thread
 from rlcourse.runners.remote import children
 from rlcourse.runners.reports import Inbox, packed, work_remotely
-from rlcourse.update.job import Job
 from rlcourse.update.server import Server
 from rlcourse.update.state import State
+from rlcourse.update.worker import Job
 
 _SPAWN = multiprocessing.get_context("spawn")  # a fork hangs once TensorFlow has run
 _PATIENCE = 2.0  # seconds that workers get to stop by themselves

@@ -19,9 +19,9 @@ from rlcourse.recording.recording import Recording
 from rlcourse.recording.threads import one_thread
 from rlcourse.runners.remote import children, cluster
 from rlcourse.runners.reports import Failed, Inbox, Report, packed, pickled, work_remotely
-from rlcourse.update.job import Job
 from rlcourse.update.server import Server
 from rlcourse.update.state import State
+from rlcourse.update.worker import Job
 
 _PATIENCE = 3.0  # seconds that workers get to stop by themselves
 _POLL = 0.05  # seconds between two questions to the server
