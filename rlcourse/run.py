@@ -14,6 +14,7 @@ from rlcourse.envs.making import EnvSource
 from rlcourse.machinery import exports, playing, saving
 from rlcourse.machinery.kept_env import fitting
 from rlcourse.machinery.record import Record
+from rlcourse.machinery.settings import is_frozen
 from rlcourse.maths import checks
 from rlcourse.maths.scaling import Scaling, scaling_from
 from rlcourse.recording.archive import FilePath
@@ -55,8 +56,7 @@ class Run:
     ) -> None:
         self._record = record = Record(agent, task, recipe, state, recording, **rest)
         self._state, self._recording, self._reopener = state, recording, Reopener(recording)
-        frozen = getattr(getattr(agent.original, "__dataclass_params__", None), "frozen", False)
-        self.agent = agent.original if frozen else copy.copy(agent.original)
+        self.agent = agent.original if is_frozen(agent.original) else copy.copy(agent.original)
         self.task, self.recipe, self.own_loop = task, recipe.original, record.own_loop
         self.recipes = {leg.first: leg.code.original[1] for leg in recording.legs}
         self.name, self.env_name, self.runner = record.name, record.env.name, record.runner
@@ -114,7 +114,7 @@ class Run:
     @cached_property
     def model(self) -> "keras.Model":
         """A Keras model with the final weights. Changing it does not change the run."""
-        return playing.keras_model(self._differentiator, self._state.weights, self._scaling)
+        return playing.keras_model(self._rebuilt, self._state.weights, self._scaling)
 
     def outputs(
         self, observations: Any, weights: np.ndarray | None = None
@@ -124,9 +124,8 @@ class Run:
         `weights` may be any flat vector of this run, such as an update's `weights_before`. If the
         run normalises observations, an update's vectors bring the scaling of its batch with them.
         """
-        with self._env() as env:
-            seen = np.array([env.encode(each) for each in observations], self.task.dtype)
-            player = self._player(env, 0, True, weights)
+        player = self._player(None, 0, True, weights)
+        seen = np.array([*map(self._record.env.encode, observations)], self.task.dtype)
         heads = player.whole_network(player.normalised(seen), player.state)
         return dict(zip(self._differentiator.agent.heads(self.task), heads, strict=True))
 
@@ -175,7 +174,7 @@ class Run:
     @property
     def world(self) -> Any:
         """A copy of the bare environment, if it is one that can sketch or rate itself."""
-        return Sealed(self._record.env.world).copy()
+        return self._record.env.new_world()
 
     def sketch(self, observations: Any) -> list[list[str]] | None:
         """A batch's observations as rows of characters; None if the environment has no grid."""
@@ -222,11 +221,14 @@ class Run:
         )
 
     @property
-    def _differentiator(self) -> Any:
-        made = self._recording.legs[-1].differentiator
-        if made is None:
+    def _rebuilt(self) -> Any:
+        if self._record.own_loop:
             raise TypeError(_OWN_LOOP)
-        return made()
+        return self._recording.legs[-1].differentiator
+
+    @property
+    def _differentiator(self) -> Any:
+        return self._rebuilt()
 
     @property
     def _scaling(self) -> Scaling | None:
@@ -243,7 +245,7 @@ class Run:
     ) -> Actor:
         checks.whole("seed", seed, least=0)
         network = self._differentiator.network
-        agent = playing.Greedy() if greedy else self._record.agent.copy()
+        agent = playing.Greedy() if greedy else self._record.agent.for_one_use()
         player = Actor(agent, network, env, np.random.default_rng(seed))
         player.load(self._state.weights if weights is None else weights)
         player.scaling = getattr(weights, "scaling", None) or self._scaling

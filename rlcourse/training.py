@@ -7,7 +7,7 @@
         clip            a rule makes one gradient of them
         push            the server's optimizer steps, from whatever its weights are by now
 
-Read on in `runners/simulated.py` for who moves when, and in `update/worker.py` for the loop.
+Read on in `update/worker.py` for the loop, and in `runners/simulated.py` for who moves when.
 """
 
 from typing import Any

@@ -1,8 +1,10 @@
 """A finished run stays what it was, and a setting is reproduced or refused."""
 
+import copy
 import gc
 import importlib
 import os
+import pickle
 import random
 import sys
 import threading
@@ -494,3 +496,104 @@ def test_the_bar_never_passes_its_end(capsys):
     with showing_progress("", 0, 10, "steps", True) as advance:
         advance(11)
     assert "10/10" in capsys.readouterr().err
+
+
+def test_after_loading_a_new_schedule_is_still_told_from_the_old(tmp_path):
+    train(TINY, steps=40, optimizer=rl.Adam(lambda at: 0.01 * (1 - at))).save(
+        path := tmp_path / "a"
+    )
+    new, same = (rl.Adam(lambda at, top=top: top * (1 - at)) for top in (0.5, 0.01))
+    rows = rl.load(path).updates.rows
+    assert train(TINY, steps=80, optimizer=new, resume=rl.load(path)).updates.rate[rows] > 0.3
+    assert train(TINY, steps=80, optimizer=same, resume=rl.load(path)).updates.rate[rows] == 0
+    with pytest.raises(ValueError, match="same settings as rate="):
+        rl.load(path, rate=new.rate)
+
+
+def test_resuming_without_the_old_code_does_not_rewrite_the_past(tmp_path):
+    def follow(lagging, weights, version):
+        lagging[:] = weights
+
+    train(rl.DQN(**REPLAY, target=follow), steps=40).save(path := tmp_path / "a")
+    train(rl.DQN(**REPLAY), steps=40, resume=rl.load(path)).save(path)
+    update = rl.load(path, target=follow).update(0)
+    assert np.array_equal(update.lagging_after, update.weights_after)
+
+
+def test_a_longer_gradient_that_adam_would_hide_warns(tmp_path):
+    train(TINY, steps=40, on_stale=lambda g, staleness: g).save(path := tmp_path / "a")
+    with pytest.warns(rl.DriftWarning):
+        rl.load(path, on_stale=lambda g, staleness: 4 * g).update(0)
+
+
+WORLD_MODEL = """
+import keras, numpy as np, tensorflow as tf
+from tests.toys import Counting
+def env():
+    return Counting(2, reward=lambda step: float(model(np.ones((1, 1)))[0, 0]))
+"""
+
+
+@pytest.mark.parametrize("own_layer", [False, True])
+def test_a_keras_model_in_the_environment_keeps_its_weights_or_warns(own_layer):
+    cell = notebook(WORLD_MODEL)
+    last = (
+        eval("keras.layers.Lambda(lambda x: tf.abs(x))", cell) if own_layer else keras.layers.ReLU()
+    )
+    dense = keras.layers.Dense(1, use_bias=False, kernel_initializer="ones")
+    cell["model"] = keras.Sequential([keras.Input((1,)), dense, last])
+    run = train(TINY, cell["env"], 4, workers=1)
+    assert run.evaluate(1)[0] == 2
+    cell["model"].set_weights([np.full((1, 1), 5.0)])
+    if own_layer:
+        with pytest.warns(UserWarning, match="has changed since training"):
+            run.evaluate(1)
+    else:
+        assert run.evaluate(1)[0] == 2
+
+
+def test_a_function_keeps_the_environment_that_its_id_meant(monkeypatch):
+    def register(length):
+        spec = gym.envs.registration.EnvSpec("Own-v0", lambda: Counting(length))
+        monkeypatch.setitem(gym.registry, "Own-v0", spec)
+
+    register(5)
+    run = train(TINY, lambda: gym.make("Own-v0", disable_env_checker=True), 20)
+    register(6)
+    assert (run.evaluate(1)[0], gym.make("Own-v0").unwrapped.length) == (5, 6)
+
+
+OWN_LAYERS = """
+import keras, numpy as np, tensorflow as tf
+@keras.saving.register_keras_serializable("tests")
+class LookUp(keras.layers.Layer):
+    def call(self, x):
+        return tf.gather(tf.range(9.0), tf.cast(x, tf.int32))
+class Jittered(keras.layers.Layer):
+    def build(self, shape):
+        self.shift = float(np.random.default_rng().normal(0, 9))
+    def call(self, x):
+        return x + self.shift
+def network(shape, actions):
+    x = kind()(seen := keras.Input(shape))
+    return keras.Model(seen, [keras.layers.Dense(actions)(x), keras.layers.Dense(1)(x)])
+"""
+
+
+@pytest.mark.parametrize("layer", ["LookUp", "Jittered"])
+def test_the_model_is_the_one_that_was_trained_whatever_its_layers(layer):
+    cell, env = notebook(OWN_LAYERS), Counting()
+    cell["kind"], env.observation_space = cell[layer], gym.spaces.Box(0, 8, (1,))
+    run = train(rl.A3C(network=cell["network"]), env, 20, workers=1)
+    seen = np.array([[3.0]], "f")
+    assert run.model(seen)[1].numpy() == pytest.approx(run.outputs(seen)["value"], abs=1e-5)
+    assert type(run.model.layers[1]) is cell[layer]  # so Keras can save it
+
+
+def test_copies_of_a_run_and_of_its_weights_are_whole(tmp_path):
+    with (tmp_path / "log").open("w") as log:
+        clip = lambda g: (log.write("."), g["value"])[1]  # noqa: E731
+        run = train(rl.DPPO(hidden=(4,), rollout=10, epochs=1), steps=30, workers=1, clip=clip)
+        weights = pickle.loads(pickle.dumps(run.update(0).weights_read))
+        expected = run.outputs(X, run.update(0).weights_read)["value"]
+        assert np.array_equal(copy.deepcopy(run).outputs(X, weights)["value"], expected)

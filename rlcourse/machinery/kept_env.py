@@ -5,6 +5,7 @@ import dataclasses
 import json
 import types
 import warnings
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -33,6 +34,8 @@ class KeptEnv:
     ) -> None:
         self.name, self._references, self._description = name, references, description
         self._given = None if source is None else Sealed(_resolved(source.given))
+        spec = sample and sample.unwrapped.spec  # its function may call gym.make with this id
+        self._registered = Sealed(_resolved(gym.registry.get(spec.id)) if spec else None)
         bare = sample and sample.unwrapped
         self._world = Sealed(bare if {"reference_returns", "sketch"} & set(dir(bare)) else None)
 
@@ -57,19 +60,30 @@ class KeptEnv:
                 f"This run's environment ({self.name or 'your own'}) was made or changed by code, "
                 "and a saved file holds none. Pass it back: rl.load(path, env=...)."
             )
-        given = self._given.copy()
-        if given is self._given.original and not isinstance(given, type | types.FunctionType):
+        if self._given.shares(gym.Env):
             warnings.warn(
                 f"This run's {self.name} cannot be copied, so it is used as it is now, with any "
                 "change made since training. To avoid that, train on a function that makes it.",
                 stacklevel=4,
             )
-        return EnvSource(given)()
+        spec = self._registered.for_one_use()
+        with _registered(spec) if spec else contextlib.nullcontext():
+            return EnvSource(self._given.for_one_use())()
+
+    @cached_property
+    def encode(self) -> Callable[[Any], Any]:
+        """From an observation as the environment gives it to what the agent stores."""
+        with warnings.catch_warnings(action="ignore"), self.open() as env:
+            encode = env.encode
+        return encode
 
     @cached_property
     def world(self) -> Any:
         """The bare environment, if it can draw or rate itself."""
         return self._world.copy()
+
+    def new_world(self) -> Any:
+        return self._world.for_one_use()
 
     @cached_property
     def references(self) -> dict[str, float]:
@@ -125,6 +139,19 @@ def _source_of(description: Description) -> EnvSource:
     # Only an id that is registered here: Gymnasium would import a module named in any other.
     settings = {key: description[key] for key in ("kwargs", "max_episode_steps")}
     return EnvSource(dataclasses.replace(gym.registry[description["id"]], **settings))
+
+
+@contextlib.contextmanager
+def _registered(spec: EnvSpec) -> Iterator[None]:
+    """For the moment, its id means what it did in training."""
+    now, gym.registry[spec.id] = gym.registry.get(spec.id), spec
+    try:
+        yield
+    finally:
+        if now is None:
+            del gym.registry[spec.id]
+        else:
+            gym.registry[spec.id] = now
 
 
 def _resolved(given: Any) -> Any:

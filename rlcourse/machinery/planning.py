@@ -92,7 +92,7 @@ class Plan:
             old.check(self.differentiator.network, resuming.ADVICE)
         else:
             self.differentiator = differentiator_for(self.agent, self.task, self.seed)
-        new = Blueprint.of(self.differentiator.network)
+        new = Blueprint.of(self.differentiator.network, self.sample.observation_space)
         self.blueprint = dataclasses.replace(new, layout=old.layout) if old else new
 
     def _recording(self, memory_mb: float | None) -> Recording:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from rlcourse.machinery.rebuilding import Rebuilt
 from rlcourse.maths import checks
 from rlcourse.maths.exploration import best_action
 from rlcourse.maths.scaling import LIMIT, Scaling
@@ -17,8 +18,6 @@ from rlcourse.update.experience import Rollout
 
 if TYPE_CHECKING:
     import keras
-
-    from rlcourse.networks.differentiation import Differentiator
 
 
 @dataclass(frozen=True)
@@ -129,18 +128,19 @@ def episode(player: Actor, max_steps: int, frames: bool) -> Played:
     )
 
 
-def keras_model(
-    differentiator: "Differentiator", weights: np.ndarray, scaling: Scaling | None
-) -> "keras.Model":
+def keras_model(rebuilt: Rebuilt, weights: np.ndarray, scaling: Scaling | None) -> "keras.Model":
     """A new model with these weights, which takes observations that are not yet normalised."""
     import keras
 
     from rlcourse.networks.network import build_model
 
+    differentiator = rebuilt()
     network = differentiator.network
-    model = build_model(differentiator.agent, network.task, differentiator.seed)
-    if set(map(id, model.variables)) & set(map(id, network.model.variables)):
-        model = keras.models.clone_model(model)  # the factory hands out old layers: leave them be
+    model = network.model  # if the network function never makes the same twice, there is no other
+    if rebuilt.repeatable:
+        model = build_model(differentiator.agent, network.task, differentiator.seed)
+        if set(map(id, model.variables)) & set(map(id, network.model.variables)):
+            model = keras.models.clone_model(model)  # it hands out old layers: leave them be
     variables = [*model.trainable_variables, *model.non_trainable_variables]
     values = [*network.layout.split(weights), *network.fixed]
     for variable, value in zip(variables, values, strict=True):

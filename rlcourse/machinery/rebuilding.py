@@ -68,11 +68,16 @@ class Blueprint:
 
     layout: Layout
     fixed: list[np.ndarray] | None = None  # the non-trainable weights
-    fingerprint: np.ndarray | None = None
+    observations: np.ndarray | None = None  # made up,
+    fingerprint: np.ndarray | None = None  # and its outputs for those, with made-up weights
 
     @classmethod
-    def of(cls, network: "Network") -> "Blueprint":
-        return cls(network.layout, network.fixed, _fingerprint(network))
+    def of(cls, network: "Network", space: Any) -> "Blueprint":
+        rng, sizes = np.random.RandomState(0), (0.3, 1, 1, 5, 25)
+        seen = np.array([rng.uniform(-size, size, space.shape) for size in sizes])
+        seen = rng.uniform(0, 256, seen.shape) if network.task.dtype == "uint8" else seen
+        seen = np.clip(seen, space.low, space.high).astype(network.task.dtype)
+        return cls(network.layout, network.fixed, seen, _fingerprint(network, seen))
 
     def check(self, network: "Network", advice: str) -> None:
         """Refuse any network but the run's."""
@@ -82,24 +87,26 @@ class Blueprint:
             raise ValueError(
                 f"The run's network had weights of shapes {then}, but this has {now}. {advice}"
             )
-        if self.fingerprint is not None:
-            found, size = _fingerprint(network), np.abs(self.fingerprint).max()
-            same_shape = found.shape == self.fingerprint.shape
-            if not (same_shape and np.allclose(found, self.fingerprint, 0, 1e-3 * size, True)):
+        if self.observations is not None and self.fingerprint is not None:
+            found = _fingerprint(network, self.observations)
+            room = 1e-3 * np.abs(self.fingerprint).max(axis=1, keepdims=True)
+            if np.shape(found) != self.fingerprint.shape or np.any(
+                abs(found - self.fingerprint) > room
+            ):
                 raise ValueError(
                     "This network has the shapes of the run's, but gives other outputs for the "
                     f"same weights: an activation, a scale or a constant differs. {advice}"
                 )
 
 
-def _fingerprint(network: "Network") -> np.ndarray:
-    """Its outputs for made-up weights and observations, which are the same in every NumPy."""
-    rng, task = np.random.RandomState(0), network.task
-    shapes = [shape for _, _, shape in network.layout.variables]
+def _fingerprint(network: "Network", seen: np.ndarray) -> Any:
+    """A row for each observation, or None if it refuses them. Any NumPy gives these weights."""
+    rng, shapes = np.random.RandomState(0), [shape for _, _, shape in network.layout.variables]
     weights = [rng.standard_normal(s).ravel() / np.sqrt(np.prod(s[:-1])) for s in shapes]
-    seen = rng.uniform(*((0, 256) if task.dtype == "uint8" else (-2, 2)), (3, *task.shape))
-    predict = network.for_predicting(np.concatenate(weights, dtype=np.float32))
-    return np.concatenate(predict(seen.astype(task.dtype), network.initial_state), axis=None)
+    with contextlib.suppress(Exception), np.errstate(all="ignore"):
+        predict = network.for_predicting(np.concatenate(weights, dtype=np.float32))
+        return np.nan_to_num(np.hstack(predict(seen, network.initial_state)), posinf=0, neginf=0)
+    return None
 
 
 @dataclass
@@ -112,6 +119,7 @@ class Rebuilt:
     blueprint: Blueprint
     own_length: bool = False
     trained: "Differentiator | None" = None  # the one that the leg was trained with
+    repeatable: bool = True  # whether the network function makes the same model again
 
     def __call__(self) -> "Differentiator":
         return self._made
@@ -139,7 +147,8 @@ class Rebuilt:
         except Exception:
             if self.trained is None:
                 raise
-            return self.trained  # its network function never makes the same model twice
+            self.repeatable, self.trained.agent = False, agent
+            return self.trained
         if self.trained is not None and made is not self.trained:
             made.take_over(self.trained)
         return made

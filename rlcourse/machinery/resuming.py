@@ -1,13 +1,14 @@
 """What a resumed run takes over, what it may change, and what it is refused."""
 
 import dataclasses
+import re
 from typing import Any
 
 import numpy as np
 
 from rlcourse.machinery.rebuilding import Rebuilt
 from rlcourse.machinery.record import Record
-from rlcourse.machinery.settings import Missing, fixed_settings, missing_in, plain_settings
+from rlcourse.machinery.settings import Missing, fixed_settings, is_frozen, missing_in
 from rlcourse.maths.rules import Rule, name_of, value_at
 from rlcourse.recording.recording import Leg
 from rlcourse.recording.sealing import Sealed
@@ -25,7 +26,7 @@ def check(
     old, was = earlier.recipe.copy(), earlier.agent.copy()
     recorded = bool(earlier.recording.table.rows) or (record and not earlier.state.pushes)
     same = {
-        "agent": _agents(was, was if agent is earlier.agent.original else agent),
+        "agent": _agents(was, agent),
         "environment": (earlier.task, task),
         "chief's wait_for": (old.chief.wait_for, recipe.chief.wait_for),
         "number of workers": (old.workers, recipe.workers),
@@ -53,19 +54,20 @@ def with_spans(earlier: Record, agent: Any, recipe: Recipe, steps: int) -> Recip
     rate_span, acting = old.rate_span or (old.start, old.horizon), (old.start, old.horizon)
     if not _same_schedule(old.optimizer.rate, recipe.optimizer.rate):
         rate_span = first, first + steps
-    if not _same_rule(getattr(was, "exploration", Missing), getattr(agent, "exploration", None)):
+    if not _same_rule(getattr(was, "exploration", None), getattr(agent, "exploration", None)):
         acting = first, first + steps
     own = None if rate_span == acting else rate_span
     return dataclasses.replace(recipe, start=acting[0], horizon=acting[1], rate_span=own)
 
 
 def earlier_legs(earlier: Record, new: Rebuilt) -> list[Leg]:
-    """Those of a run that was loaded without its agent's code get the agent that resumes it."""
+    """Those loaded without their agent's code get it from the new agent, if the names agree."""
     legs = []
     for leg in earlier.recording.legs:
         agent, recipe = leg.code.copy()
-        if missing_in(agent):
-            now, rules = new.code.copy()
+        now, rules = new.code.copy()
+        gaps = missing_in(agent)
+        if gaps and all(_is(gap, getattr(now, gap.place, now)) for gap in gaps):
             lag = rules.lag if isinstance(recipe.lag, Missing) else recipe.lag
             code = Sealed((now, dataclasses.replace(recipe, lag=lag)))
             rebuilt = Rebuilt(code, new.task, earlier.seed, new.blueprint, leg.own_length)
@@ -85,20 +87,32 @@ def _agents(was: Any, agent: Any) -> tuple[str, str]:
     if isinstance(was, Missing):
         now = was.settings and fixed_settings(agent)
         return f"{was.__name__}({was.settings})", f"{was.__name__}({now})"
-    then, now = (f"{type(each).__name__}({plain_settings(each)})" for each in (was, agent))
+    then, now = (f"{type(each).__name__}({_settings(each)})" for each in (was, agent))
     return then, now
+
+
+def _settings(agent: Any) -> str:
+    fields = vars(agent).items() if is_frozen(agent) else ()
+    text = ", ".join(f"{name}={value}" for name, value in fields if not callable(value))
+    return re.sub(r" at 0x\w+", "", text)  # a sealed copy lies elsewhere in memory
+
+
+def _is(missing: Missing, code: Any) -> bool:
+    """Whether this has the name of the code that a file could not hold."""
+    name = name_of(code) if callable(code) else type(code).__name__
+    return len({re.sub(r" at 0x\w+", "", each) for each in (name, missing.__name__)}) == 1
 
 
 def _same_schedule(old: Any, new: Any) -> bool:
     """By its values, since a cell that is run again makes a new function."""
     if isinstance(old, Missing):
-        return not isinstance(new, Rule)  # the user's own, passed back
+        return old.settings == fixed_settings(new, "rate") if old.settings else _is(old, new)
     return all(value_at(old, at) == value_at(new, at) for at in np.linspace(0, 1, 101))
 
 
 def _same_rule(old: Any, new: Any) -> bool:
-    if old is Missing or isinstance(old, Missing):  # the agent has none, or it is not known
-        return True
+    if old is None or isinstance(old, Missing):  # the agent has none, or a file did not hold it
+        return old is None or _is(old, new)
     if isinstance(old, Rule) and isinstance(new, Rule):
         return old.name == new.name and all(map(_same_schedule, old.arguments, new.arguments))
     names = (

@@ -26,7 +26,7 @@ def write(record: Record, path: FilePath) -> None:
         "seed": record.seed,
         "seconds": record.seconds,
         "task": dataclasses.asdict(record.task),
-        "network": {"fixed": blueprint.fixed, "fingerprint": blueprint.fingerprint},
+        "network": {name: each for name, each in vars(blueprint).items() if name != "layout"},
         "env_name": record.env.name,
         "env": record.env.description,
         "references": record.env.references,

@@ -11,7 +11,8 @@ from typing import Any, NoReturn
 import numpy as np
 
 from rlcourse.machinery import stock
-from rlcourse.maths.rules import name_of
+from rlcourse.maths.rules import name_of, value_at
+from rlcourse.recording.sealing import Sealed
 
 
 class Missing:
@@ -57,7 +58,7 @@ class Encoder:
             }
         name = name_of(value) if callable(value) else kind
         place = self.places.setdefault(id(value), place)
-        return {"missing": place, "name": name, "settings": fixed_settings(value)}
+        return {"missing": place, "name": name, "settings": fixed_settings(value, place)}
 
 
 class Decoder:
@@ -90,11 +91,11 @@ class Decoder:
         given = self.code.get(place, missing)
         several = isinstance(given, list)
         given = given[leg] if several else given
-        now = missing.settings if given is missing else fixed_settings(given)
+        now = missing.settings if given is missing else fixed_settings(given, place)
         if missing.settings not in ("", now) and (several or leg == -1):
             self.unlike.append(
-                f"This run was made with the {place} {missing.__name__}({missing.settings}), not "
-                f"with {type(given).__name__}({now}). Pass one with the same settings as {place}=."
+                f"This run was made with the {place} {missing.__name__} ({missing.settings}), not "
+                f"with this one ({now}). Pass one with the same settings as {place}=."
             )
         return given
 
@@ -107,16 +108,21 @@ def missing_in(value: Any) -> list[Missing]:
     return [each for part in parts for each in missing_in(part)]
 
 
-def plain_settings(value: Any) -> str:
-    """Its numbers and words, as text."""
-    known = getattr(value, "__dict__", {}).items()
-    return ", ".join(f"{name}={each}" for name, each in known if _is_plain(each))
+def is_frozen(value: Any) -> bool:
+    """Only a frozen dataclass's fields are sure to be settings, and not the state of its work."""
+    return getattr(getattr(value, "__dataclass_params__", None), "frozen", False)
 
 
-def fixed_settings(value: Any) -> str:
-    """The same of a frozen dataclass. Any other object's numbers may be the state of its work."""
-    frozen = getattr(getattr(value, "__dataclass_params__", None), "frozen", False)
-    return plain_settings(value) if frozen and not stock.is_class(type(value)) else ""
+def fixed_settings(value: Any, place: str = "") -> str:
+    """What a file can say of the user's own object, to know it again: a schedule's values, or a
+    frozen dataclass's numbers and words."""
+    if place == "rate":
+        rate = Sealed(value).copy()
+        return ", ".join(f"{value_at(rate, k / 8):.5g}" for k in range(9))
+    if not is_frozen(value) or stock.is_class(type(value)):
+        return ""
+    fields = ((field.name, getattr(value, field.name)) for field in dataclasses.fields(value))
+    return ", ".join(f"{name}={each}" for name, each in fields if _is_plain(each))
 
 
 def _is_plain(value: Any) -> bool:

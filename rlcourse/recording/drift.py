@@ -11,14 +11,15 @@ class DriftWarning(UserWarning):
     """A reopened update is not quite the one that was recorded."""
 
 
-def drift(then: Measures, now: Measures, step_then: float, step_now: float) -> float:
+def drift(then: Measures, now: Measures, norms_then: list[float], norms_now: list[float]) -> float:
     """The largest difference in any loss, length or direction, as a share of its own size.
 
     Each vector is held against itself, so that a long one cannot hide a change in a short one.
+    The norms are those of the chief's buffer and of the step.
     """
     if list(then.losses) != list(now.losses):
         return 1.0
-    if (then, step_then) == (now, step_now):
+    if (then, norms_then) == (now, norms_now):
         return 0.0
     both = (then, now)
     squares = np.array([np.frombuffer(each.layer_squares, np.float32) for each in both], float)
@@ -30,7 +31,7 @@ def drift(then: Measures, now: Measures, step_then: float, step_now: float) -> f
         _share(np.linalg.norm(by_layer[0] - by_layer[1], axis=1), lengths),
         _share(np.subtract(then.products, now.products), 2 * lengths[i] * lengths[j]),
         _share(losses[0] - losses[1], np.maximum(np.abs(losses).max(axis=0), lengths[:-1])),
-        _share(step_then - step_now, max(step_then, step_now)),
+        _share(np.subtract(norms_then, norms_now), np.maximum(norms_then, norms_now)),
     ]
     if then.fingerprints and len(then.fingerprints) != len(now.fingerprints):
         return 1.0  # only one of them made a step

@@ -114,8 +114,8 @@ class _Walk:
         off = drift(
             table.measures(index)._replace(fingerprints=shadows),
             rebuilt._replace(fingerprints=shadows and rebuilt.fingerprints + receipt.outcome),
-            row["step_norm"],
-            receipt.step_norm,
+            [row["buffer_norm"], row["step_norm"]],
+            [receipt.buffer_norm, receipt.step_norm],
         )
         self.worst = max(self.worst, (off, index))
         if before is None:

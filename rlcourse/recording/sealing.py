@@ -9,23 +9,24 @@ import copyreg
 import enum
 import functools
 import io
+import marshal
 import pickle
-import random
 import sys
 import sysconfig
 import types
-from collections.abc import Iterator
 from typing import Any, Generic, TypeVar
 
 import cloudpickle
 import numpy as np
 from gymnasium.utils import EzPickle
 
+from rlcourse.recording.kept_model import KeptModel, is_model, is_self_contained_layer
+
 T = TypeVar("T")
 LARGEST = 32_000_000  # bytes of an array that is still copied
 _PLAIN = {
     *(type(None), bool, int, float, str, bytes, tuple, list, dict, set, frozenset),
-    *(types.CodeType, types.CellType),
+    *(types.CodeType, types.CellType, np.float32, np.float64, np.int32, np.int64, np.bool_),
 }
 _CODE = (type, types.FunctionType, types.ModuleType)
 
@@ -49,11 +50,31 @@ class Sealed(Generic[T]):
 
     def as_it_was(self) -> T:
         """The original itself if nothing in it has changed, and otherwise a copy."""
+        return self.original if self._unchanged() else self.copy()
+
+    def for_one_use(self) -> T:
+        """A copy that is not kept. While nothing has changed, it runs the user's own code, so
+        that their classes are still their classes."""
+        if self._unchanged():
+            with contextlib.suppress(Exception):
+                return _unpack(*_Trial().pack(self.original))
+        return self.copy()
+
+    def shares(self, kind: type) -> bool:
+        """Whether it holds an object of this kind that could not be copied."""
+        return any(isinstance(each, kind) for each in self._shared)
+
+    def __deepcopy__(self, memo: Any) -> "Sealed[T]":
+        return self
+
+    def _unchanged(self) -> bool:
         with contextlib.suppress(Exception):
             pickled, shared = _Copier().pack(self.original)
-            if (pickled, [*map(id, shared)]) == (self._pickled, [*map(id, self._shared)]):
-                return self.original
-        return self.copy()
+            return pickled == self._pickled and all(
+                a is b or (isinstance(a, KeptModel) and a.model is b.model and a.unchanged())
+                for a, b in zip(self._shared, shared, strict=True)
+            )
+        return False
 
 
 class _Trial(cloudpickle.Pickler):
@@ -72,7 +93,7 @@ class _Trial(cloudpickle.Pickler):
     def persistent_id(self, value: Any) -> int | None:
         if not self.always and (type(value) in _PLAIN or self.copies(value)):
             return None
-        self.shared.append(value)
+        self.shared.append(KeptModel(value) if is_model(value) else value)
         return len(self.shared) - 1
 
     def copies(self, value: Any) -> bool:
@@ -80,6 +101,8 @@ class _Trial(cloudpickle.Pickler):
         return not (isinstance(value, _CODE) or _is_shared(value))
 
     def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, types.CodeType):  # with its file's name, or its source is lost
+            return marshal.loads, (marshal.dumps(value),)
         if isinstance(value, EzPickle):  # it would be made anew from its arguments
             return copyreg.__newobj__, (type(value),), vars(value), None, None, _fill  # type: ignore[attr-defined]
         return super().reducer_override(value)
@@ -98,7 +121,9 @@ class _Copier(_Trial):
             return False
         if isinstance(value, _CODE):
             self._by_value(value)
-        elif id(value) not in self.met:
+        elif id(value) not in self.met and not (
+            type(value) is np.ndarray and value.dtype != object
+        ):
             trial = _Trial()
             try:
                 _unpack(*trial.pack(value))
@@ -127,13 +152,15 @@ class _Copier(_Trial):
 
 def _is_shared(value: Any) -> bool:
     if isinstance(value, type):  # these are told apart by identity
-        return issubclass(value, BaseException | enum.Enum)
+        return issubclass(value, BaseException | enum.Enum) or is_self_contained_layer(value)
     if isinstance(value, np.ndarray):
         return value.nbytes > LARGEST
     kind = type(value)
     return (
         hasattr(kind, "__del__")  # a copy of a widget or a file would close it on its way out
         or hasattr(kind, "_never_changes")  # a run
+        or hasattr(kind, "apply_gradients")  # a Keras optimizer
+        or is_model(value)
         or kind.__module__.startswith(("matplotlib.", "IPython.", "ipykernel."))
     )
 
@@ -151,19 +178,14 @@ def _fill(made: Any, attributes: dict[str, Any]) -> None:
 
 
 def _unpack(pickled: bytes, shared: list[Any]) -> Any:
-    class Loader(pickle.Unpickler):
-        def persistent_load(self, number: int) -> Any:
-            return shared[number]
-
-    with _random_state_kept():
-        return Loader(io.BytesIO(pickled)).load()
+    return _Loader(pickled, shared).load()
 
 
-@contextlib.contextmanager
-def _random_state_kept() -> Iterator[None]:
-    """Copying a Keras model builds one, which draws from `random`."""
-    before = random.getstate()
-    try:
-        yield
-    finally:
-        random.setstate(before)
+class _Loader(pickle.Unpickler):
+    def __init__(self, pickled: bytes, shared: list[Any]) -> None:
+        super().__init__(io.BytesIO(pickled))
+        self.shared = shared
+
+    def persistent_load(self, number: int) -> Any:
+        value = self.shared[number]
+        return value.as_it_was() if isinstance(value, KeptModel) else value

@@ -10,6 +10,7 @@ from rlcourse.maths.clipping import ClipRule, Gradients, norm
 from rlcourse.maths.optimizers import SGD, Optimizer, check_optimizer
 from rlcourse.maths.rules import check_rule
 from rlcourse.maths.scaling import Scaling
+from rlcourse.recording.sealing import Sealed
 from rlcourse.recording.threads import one_thread
 from rlcourse.update.experience import Batch
 from rlcourse.update.server import APPLIED, STATUSES, Pull, Receipt, Server, new_state
@@ -92,7 +93,8 @@ class Update:
         An optimizer of the run's kind keeps the run's statistics. Another kind starts with none.
         Those of a Recorder's loop are unknown, so without `optimizer` the weights after are NaN.
         """
-        recipe, before = self._recipe, self._before
+        unrecorded = optimizer is None and self._recipe.optimizer is UNRECORDED
+        recipe, before = Sealed(self._recipe).copy(), self._before  # a rule may have a state
         if clip is not None:
             check_rule("clip", clip, "rl.separate_clip(5.0)")
             recipe = dataclasses.replace(recipe, clip=clip)
@@ -109,7 +111,8 @@ class Update:
             clipped, receipt = pushed_again(
                 server, self._losses, self._gradients, self._read, self._base, self.worker
             )
-        if recipe.optimizer is UNRECORDED:
+        if unrecorded:
+            server.recipe = dataclasses.replace(recipe, optimizer=UNRECORDED)
             server.state.weights[:] = np.nan
             receipt = receipt._replace(rate=self.rate, step_norm=np.nan)
         return Update(
@@ -143,6 +146,9 @@ class ScaledWeights(np.ndarray):
 
     def __array_finalize__(self, source: Any) -> None:
         self.scaling = getattr(source, "scaling", None)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ScaledWeights.of, (np.asarray(self), self.scaling)
 
     def __array_wrap__(self, result: Any, context: Any = None, return_scalar: bool = False) -> Any:
         return super().__array_wrap__(result, context) if result.ndim else result[()]

@@ -16,7 +16,7 @@ def _from_1(content: dict[str, Any]) -> None:
     ]
     for stretch in recording["stretches"]:
         stretch.update(fingerprints=np.zeros(0, np.uint8), ends=[], scalings=np.zeros(0))
-    content["network"] = {"fixed": None, "fingerprint": None}
+    content["network"] = {}
     if content["env"] is not None:
         content["env"]["trace"] = None
 

@@ -189,7 +189,7 @@ class Server:
             statistics[np.abs(statistics) < 1e-30] = 0
         if not self.checkpoints:
             return step_norm, b""
-        moved = [step, state.lagging - weights] if recipe.lag else [step]
+        moved = [gradient, step, state.lagging - weights] if recipe.lag else [gradient, step]
         return step_norm, fingerprints(moved)
 
     def _checkpoint(self) -> State | None:

@@ -89,7 +89,7 @@ class Receipt(NamedTuple):
     lost_writes: int  # so far
     checkpoint_version: int
     checkpoint: State | None
-    outcome: bytes = b""  # fingerprints of the step and of the lagging copy, if recording
+    outcome: bytes = b""  # fingerprints of what was applied, the step and the lag, if recording
 
 
 def split(vector: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -5,6 +5,7 @@ from functools import cache, partial
 import numpy as np
 import pytest
 from scipy import stats
+from scipy.stats import ttest_rel
 
 import rlcourse as rl
 from rlcourse.lessons.l08_dppo import exercises as lesson08
@@ -152,9 +153,9 @@ def test_the_five_things_to_see_in_real_buffers(seed):
 @pytest.mark.slow
 def test_under_adam_seeds_differ_more_than_sum_and_mean():
     result = compare(mean=seven, sum=partial(seven, reduce="sum"))
-    gap, scores = result.difference("sum", "mean"), result.scores
-    print(result)
-    assert undetectable(gap, within=0.6 * scores["mean"].mean())  # wide, as the lesson says
+    scores = result.scores  # the seeds' own spread would hide anything, so pair them
+    gap = ttest_rel(scores["sum"], scores["mean"]).confidence_interval()
+    assert undetectable(gap, within=scores["mean"].mean() / 3), gap
     assert np.median(np.abs(scores["sum"] - scores["mean"])) < scores["mean"].std(ddof=1) / 2
 
 
@@ -172,10 +173,11 @@ def test_under_sgd_the_sum_is_a_higher_rate():
 @pytest.mark.slow
 def test_a_quorum_saves_time_and_never_uses_the_slow_worker():
     slow = partial(seven, runner=rl.Simulated(speeds=[1] * 6 + [0.25]))
-    result = compare(all=slow, six=partial(slow, wait_for=6))
+    variants = {"all": slow, "six": partial(slow, wait_for=6)}
+    result = rl.compare(variants, 20, progress=False)  # five would leave room for any gap
     gap = result.difference("six", "all")
     print(result)
-    assert undetectable(gap, within=0.6 * result.interval("all").mean)
+    assert undetectable(gap, within=result.interval("all").mean / 2)
     for everybody, six in zip(*result.runs.values(), strict=True):
         assert everybody.updates.time_applied[-1] > 3 * six.updates.time_applied[-1]
         assert (six.updates.took_effect[six.updates.worker == 6] == -1).all()

@@ -1,0 +1,90 @@
+"""Keras models that a user's code refers to, such as a world model in an environment.
+
+Keras pickles a model by its layers' arguments, which loses whatever else was set on them. So a
+model is shared, and its weights are noted.
+"""
+
+import random
+import types
+import warnings
+from typing import Any
+
+import numpy as np
+
+
+def is_model(value: Any) -> bool:
+    return hasattr(type(value), "get_weights") and hasattr(type(value), "get_config")
+
+
+class KeptModel:
+    def __init__(self, model: Any) -> None:
+        self.model, self.weights, self.numbers = model, model.get_weights(), _numbers(model)
+
+    def unchanged(self) -> bool:
+        now = self.model.get_weights()
+        same = len(now) == len(self.weights) and all(map(np.array_equal, now, self.weights))
+        return same and _numbers(self.model) == self.numbers
+
+    def as_it_was(self) -> Any:
+        if self.unchanged():
+            return self.model
+        kinds = {type(layer) for layer in _layers(self.model)}
+        if hasattr(self.model, "layers") and all(map(_is_keras_own, kinds)):
+            import keras
+
+            before = random.getstate()  # new layers draw their seeds from it
+            twin = keras.models.clone_model(self.model)
+            random.setstate(before)
+            twin.set_weights(self.weights)
+            return twin
+        warnings.warn(
+            f"This run's code uses the Keras model {self.model.name!r}, which has changed since "
+            "training and has layers that cannot be copied. It is used as it is now.",
+            stacklevel=2,
+        )
+        return self.model
+
+
+def is_self_contained_layer(kind: type) -> bool:
+    """A class of layers that reads no variable of the user's needs no copy. Keras can save a
+    model only if it has the very class that was registered."""
+
+    def names(code: types.CodeType) -> set[str]:
+        inner = (each for each in code.co_consts if isinstance(each, types.CodeType))
+        return set(code.co_names).union(*map(names, inner))
+
+    if not hasattr(kind, "get_weights"):
+        return False
+    own = [base for base in kind.__mro__ if base.__module__ == kind.__module__]
+    members = [
+        each
+        for base in own
+        for name, each in vars(base).items()
+        if not name.startswith("__") or isinstance(each, types.FunctionType)
+    ]
+    return all(
+        isinstance(method, types.FunctionType)
+        and set(method.__code__.co_freevars) <= {"__class__"}
+        and all(
+            isinstance(method.__globals__[name], types.ModuleType)
+            for name in names(method.__code__) & set(method.__globals__) - {kind.__name__}
+        )
+        for method in members
+    )
+
+
+def _is_keras_own(kind: type) -> bool:
+    return kind.__module__.startswith("keras.") and kind.__name__ != "Lambda"
+
+
+def _layers(layer: Any) -> list[Any]:
+    return [layer, *(each for inner in getattr(layer, "layers", ()) for each in _layers(inner))]
+
+
+def _numbers(model: Any) -> list[dict[str, Any]]:
+    """What the user has set on layers of their own."""
+    return [
+        {k: v for k, v in vars(layer).items() if type(v) in (int, float, str) and k[0] != "_"}
+        for layer in _layers(model)
+        if not _is_keras_own(type(layer))
+    ]
