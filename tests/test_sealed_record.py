@@ -192,10 +192,13 @@ def test_one_that_cannot_be_copied_is_used_with_a_warning():
 
 
 def test_code_in_the_users_own_file_is_sealed_too(tmp_path, monkeypatch):
-    (tmp_path / "my_rules.py").write_text("SHARE = 1\ndef rule(g): return SHARE * g['value']")
+    source = "import threading\nSHARE, LOCK = 1, threading.Lock()\n"
+    source += "def rule(g):\n    with LOCK: return SHARE * g['value']"
+    (tmp_path / "my_rules.py").write_text(source)
     monkeypatch.syspath_prepend(tmp_path)
     module = importlib.import_module("my_rules")
     run = train(TINY, steps=50, clip=module.rule)
+    assert np.array_equal(pickle.loads(pickle.dumps(run)).update(-1).weights_after, run.weights)
     module.SHARE = 9
     assert np.array_equal(run.update(-1).weights_after, run.weights)
     del sys.modules["my_rules"]

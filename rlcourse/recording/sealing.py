@@ -64,6 +64,14 @@ class Sealed(Generic[T]):
         """Whether it holds an object of this kind that could not be copied."""
         return any(isinstance(each, kind) for each in self._shared)
 
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """What it shares may not be able to leave this process. Then it is sealed anew."""
+        try:
+            cloudpickle.dumps(self._shared)
+        except Exception:
+            return Sealed, (self.original,)
+        return super().__reduce_ex__(protocol)
+
     def __deepcopy__(self, memo: Any) -> "Sealed[T]":
         return self
 
