@@ -77,6 +77,7 @@ def train(
         first_step=state.steps,
         last_step=state.steps + plan.steps,
         record=record,
+        own_code=plan.own_code,
         replays=recording.replays,
         memories=plan.memories,
     )

@@ -1,1 +1,1 @@
-"""What a course needs beyond the library: exercises, their checks, and stored results."""
+"""For instructors and the command line: grading, exports and the `rlcourse` command."""

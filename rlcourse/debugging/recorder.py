@@ -119,7 +119,7 @@ class Recorder:
             norm(after - self._weights), 0, index, None,
         )  # fmt: skip
         times = [index + share for share in _STAGES]
-        measures = measure(values, rows, pushed, self.layout, to_rebuild=False)
+        measures = measure(values, rows, pushed, self.layout, with_fingerprints=False)
         recording.add(Push(0, index, index, index, receipt, times, measures, kept, []))
         self._weights, self._rate = after, self._present_rate()
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from rlcourse.envs.making import EnvSource
-from rlcourse.machinery import resuming
+from rlcourse.machinery import resuming, stock
 from rlcourse.machinery.kept_env import KeptEnv
 from rlcourse.machinery.rebuilding import Blueprint, Rebuilt, differentiator_for
 from rlcourse.machinery.record import Record
@@ -79,6 +79,7 @@ class Plan:
             recipe = _overridden(kept, workers, **rules)
             resuming.check(earlier, agent, task, recipe, self.runner, record)
             self.recipe = resuming.with_spans(earlier, agent, recipe, self.steps)
+        self.own_code = self.recipe.has_own_code or not stock.is_agent(agent)
         self._build()
         self.memories = earlier.memories if earlier else {}
         self.recording = self._recording(memory_mb)

@@ -33,10 +33,8 @@ def drift(then: Measures, now: Measures, norms_then: list[float], norms_now: lis
         _share(losses[0] - losses[1], np.maximum(np.abs(losses).max(axis=0), lengths[:-1])),
         _share(np.subtract(norms_then, norms_now), np.maximum(norms_then, norms_now)),
     ]
-    if then.fingerprints and len(then.fingerprints) != len(now.fingerprints):
-        return 1.0  # only one of them made a step
-    if then.fingerprints:
-        shadows = np.array([np.frombuffer(each.fingerprints, np.float32) for each in both], float)
+    if size := min(len(each.fingerprints) for each in both):  # either may have fewer
+        shadows = np.array([np.frombuffer(m.fingerprints[:size], np.float32) for m in both], float)
         shadows = shadows.reshape(2, -1, 4)
         gaps = np.linalg.norm(shadows[0] - shadows[1], axis=1)
         shares.append(_share(gaps, np.linalg.norm(shadows, axis=2).max(axis=0)))

@@ -110,7 +110,7 @@ class _Walk:
         self.next += 1
 
         shadows = stretch.fingerprints[place] if stretch.fingerprints else b""
-        rebuilt = measure(losses, gradients, clipped, server.layout)
+        rebuilt = measure(losses, gradients, clipped, server.layout, bool(shadows))
         off = drift(
             table.measures(index)._replace(fingerprints=shadows),
             rebuilt._replace(fingerprints=shadows and rebuilt.fingerprints + receipt.outcome),

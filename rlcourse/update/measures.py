@@ -64,15 +64,18 @@ def measure(
     gradients: np.ndarray,
     clipped: np.ndarray,
     layout: Layout,
-    to_rebuild: bool = True,
+    with_fingerprints: bool = True,
 ) -> Measures:
-    """Lengths and inner products fix the vectors' geometry exactly, at a few bytes an update."""
+    """Lengths and inner products fix the vectors' geometry exactly, at a few bytes an update.
+
+    Fingerprints cost a few per cent of a run's time, and only a user's code can be swapped later.
+    """
     vectors = [*gradients, clipped]
     parts = layout.layers.values()
-    squares = [np.vdot(piece := vector[part], piece) for vector in vectors for part in parts]
-    products = [np.vdot(a, b) for i, a in enumerate(vectors) for b in vectors[:i]]
+    squares = [(piece := vector[part]).dot(piece) for vector in vectors for part in parts]
+    products = [a.dot(b) for i, a in enumerate(vectors) for b in vectors[:i]]
     packed = np.array(squares, np.float32).tobytes()
-    shadows = fingerprints(vectors) if to_rebuild else b""
+    shadows = fingerprints(vectors) if with_fingerprints else b""
     return Measures(losses, packed, list(map(float, products)), shadows)
 
 
@@ -80,7 +83,7 @@ def fingerprints(vectors: Sequence[np.ndarray]) -> bytes:
     """Each vector's shadow on four fixed random directions: float32 (vectors, 4). Two vectors of
     one length that point different ways have different shadows."""
     directions = _directions(len(vectors[0]))
-    return np.array([directions.dot(each) for each in vectors], np.float32).tobytes()
+    return b"".join([directions.dot(each.astype(np.float32, copy=False)).data for each in vectors])
 
 
 @functools.lru_cache(maxsize=4)

@@ -9,8 +9,8 @@ import numpy as np
 
 from rlcourse.maths import checks
 from rlcourse.maths.clipping import ClipRule, Gradients, as_gradient, norm
-from rlcourse.maths.optimizers import Optimizer
-from rlcourse.maths.rules import LagRule, StaleRule, check_rule, value_at
+from rlcourse.maths.optimizers import SGD, Adam, Optimizer, RMSProp
+from rlcourse.maths.rules import LagRule, Rule, StaleRule, check_rule, value_at
 from rlcourse.update.layout import Layout
 from rlcourse.update.measures import fingerprints
 from rlcourse.update.state import Pull, Receipt, State, split
@@ -58,6 +58,13 @@ class Recipe:
     def synchronous(self) -> bool:
         return 1 < self.chief.wait_for <= self.workers
 
+    @property
+    def has_own_code(self) -> bool:
+        """Whether any rule, or the optimizer, is not the library's."""
+        rules = self.clip, self.chief.clip, self.on_stale, self.lag
+        stock = all(isinstance(each, Rule | None) for each in rules)
+        return not (stock and type(self.optimizer) in (SGD, RMSProp, Adam))
+
     def progress(self, steps: int) -> float:
         return min((steps - self.start) / (self.horizon - self.start), 1.0)
 
@@ -98,6 +105,7 @@ class Server:
     ) -> None:
         self.state, self.recipe, self.layout, self.checkpoints = state, recipe, layout, checkpoints
         self.lock, self.ledger = lock or nullcontext(), ledger or nullcontext()
+        self.watchful = checkpoints and recipe.has_own_code  # only that can change after saving
         self.last_applied: np.ndarray | None = None  # what the optimizer was given last
 
     def pull(self) -> Pull:
@@ -187,7 +195,7 @@ class Server:
             recipe.lag(state.lagging, weights, state.version)
         if t % 64 == 0:  # averages that decay into denormal numbers slow some processors badly
             statistics[np.abs(statistics) < 1e-30] = 0
-        if not self.checkpoints:
+        if not self.watchful:
             return step_norm, b""
         moved = [gradient, step, state.lagging - weights] if recipe.lag else [gradient, step]
         return step_norm, fingerprints(moved)
@@ -202,6 +210,8 @@ class Server:
 
     def count(self, steps: int, moments: np.ndarray | None = None) -> int:
         """Add a rollout's steps, and its observations' moments. Returns all workers' steps."""
+        if not steps:
+            return self.state.steps
         with self.lock, self.ledger:
             self.state.steps += steps
             if moments is not None:

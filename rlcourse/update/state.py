@@ -13,10 +13,10 @@ class _Counter:
         self.place = place
 
     def __get__(self, state: "State", _: Any = None) -> int:
-        return self if state is None else state.counters.item(self.place)
+        return self if state is None else state.counts[self.place]
 
     def __set__(self, state: "State", count: int) -> None:
-        state.counters[self.place] = count
+        state.counts[self.place] = count
 
 
 @dataclass(eq=False)
@@ -38,6 +38,12 @@ class State:
     working = _Counter(4)  # workers that have not finished
     next_checkpoint = _Counter(5)  # the push before which it is due
     checkpoint_version = _Counter(6)  # of the latest
+
+    def __post_init__(self) -> None:
+        self.counts = self.counters.data  # reads and writes plain ints, several times as fast
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return State, tuple(self.arrays().values())
 
     @property
     def weights(self) -> np.ndarray:
@@ -89,7 +95,7 @@ class Receipt(NamedTuple):
     lost_writes: int  # so far
     checkpoint_version: int
     checkpoint: State | None
-    outcome: bytes = b""  # fingerprints of what was applied, the step and the lag, if recording
+    outcome: bytes = b""  # fingerprints of what was applied, the step and the lag, or none
 
 
 def split(vector: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

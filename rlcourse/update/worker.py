@@ -83,7 +83,7 @@ class Worker:
             yield Stage.ROLL_OUT
 
             losses, gradients = job.differentiator(read.weights, read.lagging, arrays)
-            if not math.isfinite(norm(gradients)):
+            if not math.isfinite(sum(map(norm, gradients))):
                 raise _not_finite(losses, gradients, server.pushes(), self.number)
             yield Stage.DIFFERENTIATE
 
@@ -92,7 +92,7 @@ class Worker:
             )
             if job.record:
                 times = [*self.times, self.clock()]
-                measures = measure(losses, gradients, clipped, job.layout)
+                measures = measure(losses, gradients, clipped, job.layout, job.own_code)
                 self.report(
                     Push.of(
                         self.number, acted, read, base, receipt, times, measures, batch, scaling
@@ -182,6 +182,7 @@ class Job:
     first_step: int  # above 0 in a resumed run
     last_step: int
     record: bool = True
+    own_code: bool = True  # whether any of the user's shapes an update
     # By worker; these outlive the run, for reopening and resuming.
     replays: dict[int, Replay] = field(default_factory=dict)
     memories: dict[int, dict[str, np.ndarray]] = field(default_factory=dict)

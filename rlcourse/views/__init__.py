@@ -1,4 +1,4 @@
-"""Pictures and widgets, one to a file. They draw what they are handed and never train."""
+"""The inspector and general pictures. They draw what they are handed and never train."""
 
 import importlib
 from typing import TYPE_CHECKING, Any

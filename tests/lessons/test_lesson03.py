@@ -128,7 +128,7 @@ def test_the_error_of_a_zero_state_fades_within_half_a_trace(burn_in):
         true = np.array([p.outputs[0][part] for p, part in parts])
         zero = np.array([run.outputs(p.observations[part])["q"] for p, part in parts])
         errors = np.abs(true - zero).mean(axis=(0, 2))
-        assert errors[:6].sum() > 2 * errors[6:].sum()
+        assert errors[:6].sum() > 0.6 * errors.sum() and errors[6] < 0.6 * errors[0], errors
         assert np.mean(true[:, 0].argmax(1) != zero[:, 0].argmax(1)) > 0.25
 
 
