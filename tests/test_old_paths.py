@@ -53,11 +53,20 @@ def test_the_library_itself_uses_no_old_path():
                 assert not set(names) & set(old), path
 
 
+OWN_EXERCISE = """
+from rlcourse.classroom.exercise import define, exercise
+@define("week 1", lambda rng: (1, 2))
+def staleness(a, b): return b - a
+print("from", exercise("staleness").answer.__module__)
+"""
+
+
 @pytest.mark.parametrize(
     ("command", "answer"),
     [
         (["-m", "rlcourse.classroom.stored", "nothing"], "There is no experiment 'nothing'"),
         (["-c", "from rlcourse.cli import main; main(['--version'])"], rl.__version__),
+        (["-c", OWN_EXERCISE], "from __main__"),
     ],
 )
 def test_old_commands(command, answer):

@@ -90,8 +90,8 @@ def define_exercise(
       that are not plain numbers and arrays.
     - `points`, `trials` (how many random inputs) and `tolerance`.
     """
-    catalogue()  # first, so that an instructor's exercise can replace the course's
-    return define(lesson, inputs, hints, mistakes, replace_known=True, **options)
+    catalogue()  # first, so that a lesson's exercises stay in their order
+    return define(lesson, inputs, hints, mistakes, **options)
 
 
 def _exercises_of(label: str) -> ModuleType:

@@ -105,14 +105,16 @@ def define(
     inputs: Callable[[np.random.Generator], tuple[Any, ...]],
     hints: Sequence[str] = (),
     mistakes: Mapping[str, Callable[..., Any]] | None = None,
-    replace_known: bool = False,
     **options: Any,
 ) -> Callable[[F], F]:
     """Make the decorated function an exercise's solution. See `catalogue.define_exercise`."""
 
     def register(answer: F) -> F:
         name = answer.__name__
-        if not replace_known and name in EXERCISES and EXERCISES[name].lesson != label_of(lesson):
+        earlier = EXERCISES[name].answer.__module__ if name in EXERCISES else answer.__module__
+        if answer.__module__.startswith("rlcourse.") and earlier != answer.__module__:
+            if not earlier.startswith("rlcourse."):
+                return answer  # an instructor's exercise replaces the course's
             raise ValueError(f"There already is an exercise {name!r}. Rename the function.")
         label = label_of(lesson)
         EXERCISES[name] = Exercise(name, label, answer, inputs, hints, mistakes or {}, **options)
