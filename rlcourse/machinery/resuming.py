@@ -62,10 +62,9 @@ def with_spans(earlier: Record, agent: Any, recipe: Recipe, steps: int) -> Recip
 
 def earlier_legs(earlier: Record, new: Rebuilt) -> list[Leg]:
     """Those loaded without their agent's code get it from the new agent, if the names agree."""
-    legs = []
+    legs, (now, rules) = [], new.code.copy()
     for leg in earlier.recording.legs:
         agent, recipe = leg.code.copy()
-        now, rules = new.code.copy()
         gaps = missing_in(agent)
         if gaps and all(_is(gap, getattr(now, gap.place, now)) for gap in gaps):
             lag = rules.lag if isinstance(recipe.lag, Missing) else recipe.lag

@@ -85,7 +85,16 @@ class Sealed(Generic[T]):
         return False
 
 
-class _Trial(cloudpickle.Pickler):
+class Pickler(cloudpickle.Pickler):
+    """Keeps the name of the cell that code came from, so that its source can still be found."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, types.CodeType):
+            return marshal.loads, (marshal.dumps(value),)
+        return super().reducer_override(value)
+
+
+class _Trial(Pickler):
     """Copies an object's data, and shares all code."""
 
     def __init__(self, always: bool = False) -> None:
@@ -109,8 +118,6 @@ class _Trial(cloudpickle.Pickler):
         return not (isinstance(value, _CODE) or _is_shared(value))
 
     def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, types.CodeType):  # with its file's name, or its source is lost
-            return marshal.loads, (marshal.dumps(value),)
         if isinstance(value, EzPickle):  # it would be made anew from its arguments
             return copyreg.__newobj__, (type(value),), vars(value), None, None, _fill  # type: ignore[attr-defined]
         return super().reducer_override(value)

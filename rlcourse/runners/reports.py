@@ -1,19 +1,17 @@
 """How the reports of truly concurrent workers reach the recording."""
 
 import io
-import marshal
 import pickle
 import time
 import traceback
-import types
 from collections.abc import Callable, Iterable
 from copy import deepcopy
 from typing import Any, NamedTuple
 
-import cloudpickle
 import numpy as np
 
 from rlcourse.recording.recording import Recording
+from rlcourse.recording.sealing import Pickler
 from rlcourse.update.experience import Episode, Rollout
 from rlcourse.update.measures import Push
 from rlcourse.update.replay import Replay
@@ -154,15 +152,6 @@ def work_remotely(
     except BaseException as error:
         reports.append(Failed.of(number, error))
     send(reports)
-
-
-class Pickler(cloudpickle.Pickler):
-    """Keeps the name of the cell that code came from, so that a traceback can show its lines."""
-
-    def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, types.CodeType):
-            return marshal.loads, (marshal.dumps(value),)
-        return super().reducer_override(value)
 
 
 def pickled(value: Any) -> bytes:
