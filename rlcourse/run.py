@@ -25,7 +25,7 @@ from rlcourse.recording.sealing import Sealed
 from rlcourse.recording.table import Updates
 from rlcourse.recording.update import ScaledWeights, Update
 from rlcourse.update.actor import Actor
-from rlcourse.update.experience import Task
+from rlcourse.update.experience import Batch, Task
 from rlcourse.update.server import Recipe
 from rlcourse.update.state import State
 
@@ -100,16 +100,11 @@ class Run:
 
     def update(self, index: int) -> Update:
         """Open one update, counting from 0. Negative numbers count from the end."""
-        rows = self._recording.table.rows
-        if isinstance(index, bool) or not isinstance(index, Integral):
-            raise TypeError(f"An update's number is a whole number, not {index!r}.")
-        if not rows:
-            raise IndexError(
-                "This run has no recorded updates: it was too short, or trained with record=False."
-            )
-        if not -rows <= index < rows:
-            raise IndexError(f"There is no update {index}. This run has updates 0 to {rows - 1}.")
-        return self._reopener.open(int(index) % rows)
+        return self._reopener.open(self._position(index))
+
+    def batch(self, index: int) -> Batch:
+        """An update's arrays, as in `update.batch`, but at once: nothing is rebuilt."""
+        return self._recording.batch(self._position(index))
 
     @cached_property
     def model(self) -> "keras.Model":
@@ -219,6 +214,18 @@ class Run:
             f"<Run {self.name!r}: {self.steps:,} steps, {self._recording.table.rows:,} updates, "
             f"{len(self._recording.episodes):,} episodes{latest}>"
         )
+
+    def _position(self, index: int) -> int:
+        rows = self._recording.table.rows
+        if isinstance(index, bool) or not isinstance(index, Integral):
+            raise TypeError(f"An update's number is a whole number, not {index!r}.")
+        if not rows:
+            raise IndexError(
+                "This run has no recorded updates: it was too short, or trained with record=False."
+            )
+        if not -rows <= index < rows:
+            raise IndexError(f"There is no update {index}. This run has updates 0 to {rows - 1}.")
+        return int(index) % rows
 
     @property
     def _rebuilt(self) -> Any:

@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from rlcourse.agents import policies
 from rlcourse.agents.dqn import of_action
+from rlcourse.agents.signals import of_critic, where_they_fit
 from rlcourse.agents.trunks import check_network, policy_head, trunk
 from rlcourse.maths import checks
 from rlcourse.maths.clipping import shared_clip
@@ -158,6 +159,15 @@ class ACER:
     def divisor(self, mask: Tensor) -> Tensor:
         """What a sum over the traces' steps is divided by. As in A3C, the padding counts too."""
         return float(mask.shape[0] * self.rollout)
+
+    @where_they_fit
+    def signals(self, online: Function, lagging: Function, batch: Batch) -> dict[str, Tensor]:
+        step = self.explain(online, lagging, batch)
+        mask, over = step["mask"], tf.cast(step["ratios"] > self.truncation, tf.float32)
+        return {
+            "entropy": policies.masked_mean(step["entropy"], mask),
+            "clipped_ratios": policies.masked_mean(over, mask),
+        } | of_critic("q", step["Q"], step["targets"], mask)
 
 
 def retrace(

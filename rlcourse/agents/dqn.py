@@ -11,6 +11,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from rlcourse.agents.signals import of_critic, where_they_fit
 from rlcourse.agents.trunks import check_network, trunk
 from rlcourse.maths import checks
 from rlcourse.maths.clipping import shared_clip
@@ -106,6 +107,11 @@ class DQN:
     def losses(self, online: Function, lagging: Function, batch: Batch) -> dict[str, Tensor]:
         errors = self.explain(online, lagging, batch)["TD_errors"]
         return {"value": tf.reduce_mean(penalty(errors, self.huber))}
+
+    @where_they_fit
+    def signals(self, online: Function, lagging: Function, batch: Batch) -> dict[str, Tensor]:
+        details = self.explain(online, lagging, batch)
+        return of_critic("q", details["Q"], details["targets"], tf.ones_like(details["Q"]))
 
 
 def q_head(task: Task, features: Tensor, dueling: bool) -> Tensor:

@@ -1,6 +1,5 @@
 """`Recorder`: the inspector for a training loop that you wrote yourself."""
 
-import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -16,6 +15,7 @@ from rlcourse.recording.recording import Leg, Recording
 from rlcourse.recording.sealing import Sealed
 from rlcourse.run import Run
 from rlcourse.update.agent import Task
+from rlcourse.update.columns import check_signal_name
 from rlcourse.update.experience import Episode
 from rlcourse.update.layout import Layout, flatten
 from rlcourse.update.measures import Push, measure
@@ -123,6 +123,17 @@ class Recorder:
         recording.add(Push(0, index, index, index, receipt, times, measures, kept, []))
         self._weights, self._rate = after, self._present_rate()
 
+    def log(self, **signals: Any) -> None:
+        """Add numbers to the latest update, as in `log(entropy=0.6)`. Each becomes a column."""
+        table = self._recording.table
+        if not table.rows:
+            raise ValueError("log adds numbers to the latest update, so call record first.")
+        for name, value in signals.items():
+            check_signal_name(name, table.losses)
+            if np.size(value) != 1 or np.asarray(value).dtype.kind not in "biuf":
+                raise TypeError(f"{name} must be one number, such as a mean, not {value!r}.")
+        table.note(table.rows - 1, {k: np.asarray(v, float).item() for k, v in signals.items()})
+
     def episode(self, total_reward: float) -> None:
         """Note a finished episode. Without any, the learning curve shows the total loss."""
         self._recording.add(Episode(0, self._steps, float(total_reward), 0))
@@ -132,9 +143,6 @@ class Recorder:
         """Everything recorded so far, for `rl.inspector`, `rl.plot`, `save` and the exports."""
         self._recording.trim()
         recording = self._recording.continued()
-        recording.stretches[-1:] = [copy.copy(last) for last in recording.stretches[-1:]]
-        for last in recording.stretches[-1:]:
-            last.batches, last.fingerprints = list(last.batches), []  # ours goes on growing
         state = new_state(self._weights, Recipe(no_clip(), SGD()))
         state.steps, task = self._steps, Task((), "float32", 0)
         labels = {"name": self.name, "seed": self.seed}

@@ -8,7 +8,8 @@ import tensorflow as tf
 
 from rlcourse.networks.compiling import Compiled
 from rlcourse.networks.network import Network, build_model
-from rlcourse.update.agent import Agent, Task
+from rlcourse.update.agent import Agent, Function, Task
+from rlcourse.update.columns import check_signal_name
 from rlcourse.update.experience import Batch
 
 
@@ -20,18 +21,31 @@ class Differentiator:
     ) -> None:
         self.agent, self.task, self.seed = agent, task, seed
         self.network = Network(build_model(agent, task, seed), task, fixed)
-        self.names: list[str] = []
+        self.heads = agent.heads(task)
+        self.names: list[str] = []  # of the losses
+        self.signal_names: list[str] = []
         self._gradients = Compiled(self._differentiate, xla=True)
         self._details = Compiled(self._explain, xla=False)
 
     def __call__(
         self, weights: np.ndarray, lagging: np.ndarray, batch: Batch
     ) -> tuple[dict[str, float], np.ndarray]:
-        rows = self._gradients(weights, lagging, batch)  # (losses, weights + 1)
-        return dict(zip(self.names, rows[:, -1].tolist(), strict=True)), rows[:, :-1]
+        return self.with_signals(weights, lagging, batch)[:2]
+
+    def with_signals(
+        self, weights: np.ndarray, lagging: np.ndarray, batch: Batch
+    ) -> tuple[dict[str, float], np.ndarray, dict[str, float]]:
+        packed = self._gradients(weights, lagging, batch)  # the gradients, losses and signals
+        count = len(self.names)
+        numbers = packed[count * len(weights) :].tolist()
+        return (
+            dict(zip(self.names, numbers, strict=False)),
+            packed[: count * len(weights)].reshape(count, -1),
+            dict(zip(self.signal_names, numbers[count:], strict=False)),
+        )
 
     def _differentiate(self, weights: tf.Tensor, lagging: tf.Tensor, batch: Batch) -> tf.Tensor:
-        online, behind = self._networks(weights, lagging)
+        online, behind = map(_Remembering, self._networks(weights, lagging))
         with tf.GradientTape(persistent=True) as tape:
             tape.watch(weights)
             losses = self.agent.losses(online, behind, batch)
@@ -44,9 +58,27 @@ class Differentiator:
                     f"The {name!r} loss does not depend on the weights, so it has no gradient. "
                     "Compute it from online(...) with TensorFlow operations, not with NumPy."
                 )
-            rows.append(tf.concat([gradient, [loss]], axis=0))
+            rows.append(gradient)
         self.names = list(losses)
-        return tf.stack(rows)
+        signals = self._signals(online.again, behind.again, batch)
+        return tf.concat([*rows, tf.stack([*losses.values(), *signals])], axis=0)
+
+    def _signals(self, online: Function, lagging: Function, batch: Batch) -> list[Any]:
+        """In the order of `signal_names`, with NaN for any that this shape of batch lacks."""
+        measure = getattr(self.agent, "signals", None)
+        signals = measure(online, lagging, batch) if callable(measure) else {}
+        where = f"{type(self.agent).__name__}.signals"
+        if not isinstance(signals, Mapping):
+            raise TypeError(f'{where} must return named numbers, as in {{"entropy": entropy}}.')
+        for name, signal in signals.items():
+            check_signal_name(name, self.names)
+            if shape := tuple(tf.convert_to_tensor(signal).shape):
+                raise ValueError(
+                    f"{where} must return scalars, but {name!r} is of shape {shape}. Reduce it "
+                    "with tf.reduce_mean, or return it from `explain` to see it for each sample."
+                )
+        self.signal_names = list(dict.fromkeys([*self.signal_names, *signals]))
+        return [tf.cast(signals.get(name, np.nan), tf.float32) for name in self.signal_names]
 
     def details(self, weights: np.ndarray, lagging: np.ndarray, batch: Batch) -> Batch:
         """What the agent's `explain` says about a batch, if it has one."""
@@ -77,6 +109,24 @@ class Differentiator:
         """Use what `other` has compiled, for the same agent and network."""
         if not other._gradients.reads_variables:
             self._gradients.by_shape, self.names = dict(other._gradients.by_shape), other.names
+            self.signal_names = other.signal_names
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Differentiator, (self.agent, self.task, self.seed, self.network.fixed)  # over there
+
+
+class _Remembering:
+    """A network that `signals` need not run again on the very tensors that `losses` gave it."""
+
+    def __init__(self, function: Function) -> None:
+        self.function = function
+        self.calls: dict[tuple[int, ...], tuple[Any, Any]] = {}  # arguments, kept alive; result
+
+    def __call__(self, observations: Any, state: Any = None) -> Any:
+        result = self.function(observations, state)
+        self.calls[id(observations), id(state)] = (observations, state), result
+        return result
+
+    def again(self, observations: Any, state: Any = None) -> Any:
+        known = self.calls.get((id(observations), id(state)))
+        return known[1] if known else self(observations, state)

@@ -20,6 +20,7 @@ from rlcourse.update.agent import Agent, Function, Task
 from rlcourse.update.layout import Layout, flatten
 
 _BUILDING = threading.Lock()
+SATURATED = 0.05  # a unit is, if its mean slope over a batch is below this share of its steepest
 
 
 def build_model(agent: Agent, task: Task, seed: int) -> keras.Model:
@@ -90,6 +91,45 @@ class Network:
         forward = self._forward(weights, list(range(self.heads)))
         return lambda seen, state: forward(seen, *(state[part] for part in self._states))
 
+    def for_batches(self, weights: np.ndarray, heads: list[int]) -> Callable[..., list[np.ndarray]]:
+        """f(a sequence or a stack of traces, state or None) -> those heads, following `weights`."""
+        return self._on_traces(self._forward(weights, heads))
+
+    def for_saturation(self, weights: np.ndarray) -> Callable[..., float] | None:
+        """f(observations, state, which are real) -> the share of hidden units that pass almost no
+        gradient. None if NumPy cannot run the network, or it has no such units."""
+        hidden = numpy_forward.hidden_layers(self.model) if self.acts_in_numpy else {}
+        if not hidden:
+            return None
+        views = self.layout.split(weights)
+        outputs = [keras.tree.flatten(layer.output)[0] for layer in hidden]
+        forward = self._on_traces(numpy_forward.translate(self.model, views, outputs, self.fixed))
+
+        def share(seen: np.ndarray, state: np.ndarray | None, real: np.ndarray) -> float:
+            slopes = (
+                f(y[real]) for f, y in zip(hidden.values(), forward(seen, state), strict=True)
+            )
+            means = [each.reshape(-1, each.shape[-1]).mean(axis=0) for each in slopes]
+            return float(np.mean(np.concatenate(means) < SATURATED))
+
+        return share
+
+    def _on_traces(self, forward: Callable[..., list[np.ndarray]]) -> Callable[..., Any]:
+        def run(seen: np.ndarray, state: np.ndarray | None) -> list[np.ndarray]:
+            axes = seen.ndim - len(self.task.shape)
+            if not self.state_sizes:
+                if axes == 1:
+                    return forward(seen)
+                outputs = forward(seen.reshape(-1, *self.task.shape))
+                return [each.reshape(*seen.shape[:2], *each.shape[1:]) for each in outputs]
+            state = self.initial_state if state is None else state
+            if axes == 1 or self.acts_in_numpy:
+                return forward(seen, *(state[..., part] for part in self._states))
+            states = np.broadcast_to(state, (len(seen), len(self.initial_state)))
+            return [np.array(each) for each in zip(*map(run, seen, states), strict=True)]
+
+        return run
+
     @cached_property
     def acts_in_numpy(self) -> bool:
         """Whether NumPy can run this model. It is 30 times faster for one observation."""
@@ -112,7 +152,8 @@ class Network:
         )
 
     def _translated(self, weights: np.ndarray, wanted: Iterable[int]) -> Callable[..., Any]:
-        return numpy_forward.translate(self.model, self.layout.split(weights), wanted, self.fixed)
+        outputs = [self.model.outputs[i] for i in wanted]
+        return numpy_forward.translate(self.model, self.layout.split(weights), outputs, self.fixed)
 
     def _forward(self, weights: np.ndarray, wanted: list[int]) -> Callable[..., list[np.ndarray]]:
         if self.acts_in_numpy:

@@ -24,12 +24,12 @@ class Untranslatable(Exception):
 
 
 def translate(
-    model: keras.Model, views: Weights, wanted: Iterable[int], fixed: Iterable[np.ndarray] = ()
+    model: keras.Model, views: Weights, wanted: Iterable[Any], fixed: Iterable[np.ndarray] = ()
 ) -> Step:
-    """A function from the model's inputs to a list of the `wanted` outputs."""
+    """A function from the model's inputs to a list of the `wanted` tensors."""
     view_of = {id(each): view for each, view in zip(model.trainable_variables, views, strict=True)}
     view_of |= {id(each): a for each, a in zip(model.non_trainable_variables, fixed, strict=False)}
-    results = [id(model.outputs[i]) for i in wanted]
+    results = [id(each) for each in wanted]
     needed = set(results)
     program: list[tuple[Step, list[int], list[int]]] = []  # what to call, read and write
     for layer in reversed(model.operations):  # backwards, to skip what no wanted output needs
@@ -63,6 +63,25 @@ def translate(
     steps = [step for step, _, _ in program]
     is_chain = len(inputs) == len(results) == 1 and all(len(r) == 1 for _, r, _ in program)
     return chain if is_chain else walk
+
+
+def hidden_layers(model: keras.Model) -> dict[Any, Step]:
+    """The layers that can saturate, each with a function from its outputs to its slopes, as shares
+    of the steepest. An LSTM's gates are left out."""
+    slopes: dict[Any, Step] = {
+        keras.activations.tanh: lambda y: 1 - y * y,
+        keras.activations.sigmoid: lambda y: 4 * y * (1 - y),
+        keras.activations.relu: lambda y: y > 0,
+        keras.activations.elu: lambda y: np.minimum(y + 1, 1),
+    }
+    heads = set(map(id, model.outputs))
+    return {
+        layer: slopes[activation]
+        for layer in model.layers
+        if (activation := getattr(getattr(layer, "layer", layer), "activation", None)) in slopes
+        and not isinstance(layer, keras.layers.RNN)
+        and id(layer.output) not in heads
+    }
 
 
 def _translate(layer: Any, weights: Weights, shape: tuple[int, ...]) -> Step:
@@ -113,7 +132,7 @@ def _activation(function: Any) -> Step | None:
 
 def _dense(kernel: np.ndarray, bias: np.ndarray, activation: Step | None) -> Step:
     def dense(x: np.ndarray) -> np.ndarray:
-        y = x.dot(kernel)
+        y = x.dot(kernel) if x.ndim < 3 else x @ kernel  # dot is slow on a stack
         y += bias
         return y if activation is None else activation(y)
 
@@ -140,7 +159,7 @@ def _convolution(layer: Any, weights: Weights, shape: tuple[int, ...]) -> Step:
 
 
 def _lstm(layer: Any, kernel: np.ndarray, recurrent: np.ndarray, bias: np.ndarray) -> Step:
-    """One sequence (time, features), with the state passed in and out."""
+    """A sequence (time, features) or a stack of them, with the state passed in and out."""
     if not (layer.return_sequences and layer.return_state) or layer.go_backwards:
         raise Untranslatable
     n = layer.units
@@ -148,12 +167,13 @@ def _lstm(layer: Any, kernel: np.ndarray, recurrent: np.ndarray, bias: np.ndarra
     def run(sequence: np.ndarray, *state: np.ndarray) -> tuple[np.ndarray, ...]:
         if not state:
             raise Untranslatable
-        (h, c), outputs = state, np.empty((len(sequence), n), np.float32)
-        for t, driven in enumerate(sequence.dot(kernel) + bias):
-            z = driven + h.dot(recurrent)
+        (h, c), outputs = state, np.empty((*sequence.shape[:-1], n), np.float32)
+        driven = sequence @ kernel + bias
+        for t in range(sequence.shape[-2]):
+            z = driven[..., t, :] + h.dot(recurrent)
             gates = _sigmoid(z)  # input, forget, (unused), output
-            c = gates[n : 2 * n] * c + gates[:n] * np.tanh(z[2 * n : 3 * n])
-            outputs[t] = h = gates[3 * n :] * np.tanh(c)
+            c = gates[..., n : 2 * n] * c + gates[..., :n] * np.tanh(z[..., 2 * n : 3 * n])
+            outputs[..., t, :] = h = gates[..., 3 * n :] * np.tanh(c)
         return outputs, h, c
 
     return run

@@ -28,6 +28,7 @@ def of_recording(recording: Recording) -> Content:
         "rows": table.rows,
         "numbers": np.array(table.numbers),
         "squares": np.array(table.squares),
+        "signals": [[name, np.array(column)] for name, column in table.signals.items()],
         "episodes": np.array(recording.episodes, np.float64).reshape(-1, 4),
         "stretches": [_of_stretch(stretch) for stretch in recording.stretches],
         "replays": {worker: _of_replay(replay) for worker, replay in recording.replays.items()},
@@ -51,6 +52,9 @@ def to_recording(content: Content, legs: list[Leg]) -> Recording:
     expect(bool(((numbers[:, 6] >= APPLIED) & (numbers[:, 6] <= DROPPED)).all()), "the statuses")
     table.numbers = array("d", numbers.astype(np.float64).tobytes())
     table.squares = array("f", squares.astype(np.float32).tobytes())
+    for name, column in content.get("signals", ()):
+        expect(column.ndim == 1 and len(column) <= table.rows, "the number of updates")
+        table.signals[str(name)] = array("f", column.astype(np.float32).tobytes())
 
     recording.episodes = [
         Episode(int(worker), int(steps), total, int(length))

@@ -40,7 +40,7 @@ def stored_update(recording: Recording, stretch: Stretch, index: int) -> Update:
         index, index, before.state.steps, APPLIED, 1, row["buffer_norm"], row["rate"],
         row["step_norm"], 0, index, None,
     )  # fmt: skip
-    batch = {name[6:]: each for name, each in kept.items() if name.startswith("batch/")}
+    batch = recording.batch(index)
     stored: Any = _Stored(losses, kept["gradients"])
     return Update(
         index, 0, stored, batch, losses, kept["gradients"], kept["clipped"],

@@ -18,7 +18,7 @@ from rlcourse.update.measures import Push
 from rlcourse.update.replay import Draw, Replay
 from rlcourse.update.server import CHECKPOINT_EVERY, Pull, Recipe
 from rlcourse.update.state import State
-from rlcourse.update.worker import Differentiator
+from rlcourse.update.worker import Differentiator, arrays_of
 
 _ARRAY_OVERHEAD = 150  # bytes that Python and NumPy spend on one array in a dict
 
@@ -135,11 +135,22 @@ class Recording:
             "more, train with a larger memory_mb."
         )
 
+    def batch(self, update: int) -> Batch:
+        stretch = self.stretch_of(update)
+        kept: Any = stretch.batches[update - stretch.first]
+        if stretch.state is None:  # a Recorder keeps its vectors beside it
+            kept = {name[6:]: each for name, each in kept.items() if name.startswith("batch/")}
+        replay = self.replays.get(int(self.table.row(update)["worker"]))
+        return {name: each.copy() for name, each in arrays_of(kept, replay).items()}
+
     def continued(self) -> "Recording":
         """A copy to record further into. Finished stretches never change, so they are shared."""
         twin = copy.copy(self)
         twin.table, twin.replays = copy.deepcopy((self.table, self.replays))
         twin.episodes, twin.stretches = list(self.episodes), list(self.stretches)
+        for last in self.stretches[-1:]:  # this one may still be growing
+            twin.stretches[-1] = Stretch(**{k: copy.copy(v) for k, v in vars(last).items()})
+            twin.stretches[-1].state = last.state
         twin.legs, twin.interrupts = list(self.legs), Interrupts()
         return twin
 

@@ -1,20 +1,22 @@
 """The scalars of every update: one row for each pushed gradient."""
 
+import math
 from array import array
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
+from rlcourse.update.columns import COUNTS, FIELDS
+from rlcourse.update.columns import TIMES as TIMES
 from rlcourse.update.measures import Measures, Push
 from rlcourse.update.server import APPLIED, DROPPED, STATUSES
 
-COUNTS = (
-    "worker", "version_acted", "version_read", "version_base", "version", "steps", "status",
-    "buffered", "lost_writes",
+_USUAL = (
+    "entropy", "kl", "changed_actions", "clipped_ratios", "explained_variance", "td_error",
+    "mean_value", "mean_q", "saturated",
 )  # fmt: skip
-TIMES = ("began", "read", "rolled_out", "differentiated", "clipped", "applied")
-FIELDS = (*COUNTS, "buffer_norm", "rate", "step_norm", *(f"time_{name}" for name in TIMES))
+_ORDER = {name: place for place, name in enumerate(_USUAL)}
 
 
 class Table:
@@ -26,6 +28,7 @@ class Table:
         self.rows = 0
         self.numbers = array("d")  # FIELDS, then each loss, then the inner products
         self.squares = array("f")  # (rows, losses + 1, layers)
+        self.signals: dict[str, array[float]] = {}  # each ends with the last row that has it
 
     def add(self, push: Push) -> None:
         receipt, measures = push.receipt, push.measures
@@ -38,7 +41,25 @@ class Table:
             *push.times, *measures.losses.values(), *measures.products,
         ))  # fmt: skip
         self.squares.frombytes(measures.layer_squares)
+        self.note(self.rows, push.signals)
         self.rows += 1
+
+    def note(self, update: int, signals: Mapping[str, float]) -> None:
+        """Give signals to the newest update. Rows that lack one hold NaN."""
+        for name, value in signals.items():
+            column = self.signals.get(name) or self.signals.setdefault(name, array("f"))
+            if len(column) != update:
+                column[update:] = array("f", [math.nan] * (update - len(column)))
+            column.append(value)
+
+    def part(self, first: int, stop: int) -> "Table":
+        """A table of those rows."""
+        part, size = Table(self.layers), (len(self.losses) + 1) * len(self.layers)
+        part.losses, part.rows = list(self.losses), stop - first
+        part.numbers = self.numbers[first * self.width : stop * self.width]
+        part.squares = self.squares[first * size : stop * size]
+        part.signals = {name: column[first:stop] for name, column in self.signals.items()}
+        return part
 
     @property
     def width(self) -> int:
@@ -60,7 +81,8 @@ class Updates(Mapping[str, np.ndarray]):
     """Columns of equal length, one row for each pushed gradient.
 
     Read a column as `updates["staleness"]` or `updates.staleness`. As with a dict, `len` counts
-    the columns; `updates.rows` counts the updates. docs/recording.md lists the columns.
+    the columns; `updates.rows` counts the updates, and `updates.signals` names the columns that
+    are signals. docs/recording.md lists them all.
     """
 
     def __init__(self, table: Table) -> None:
@@ -100,6 +122,10 @@ class Updates(Mapping[str, np.ndarray]):
             columns["cosine"] = np.clip(products[:, 0, 1] / lengths, -1, 1)
         columns["sum_norm"] = np.sqrt(np.maximum(products[:, :-1, :-1].sum(axis=(1, 2)), 0))
         columns["clipped_norm"] = norms[:, -1]
+        self.signals = sorted(table.signals, key=lambda name: (_ORDER.get(name, len(_ORDER)), name))
+        for name in self.signals:
+            stored[name] = np.full(rows, np.nan)
+            stored[name][: len(table.signals[name])] = table.signals[name]
         self._columns: dict[str, np.ndarray] = columns | stored
         for column in (*self._columns.values(), self.layer_norms, self.inner_products):
             column.flags.writeable = False

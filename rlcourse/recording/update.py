@@ -10,9 +10,11 @@ from rlcourse.maths.clipping import ClipRule, Gradients, norm
 from rlcourse.maths.optimizers import SGD, Optimizer, check_optimizer
 from rlcourse.maths.rules import check_rule
 from rlcourse.maths.scaling import Scaling
+from rlcourse.recording.effect import Effect
 from rlcourse.recording.sealing import Sealed
 from rlcourse.recording.threads import one_thread
 from rlcourse.update.experience import Batch
+from rlcourse.update.samples import Samples, has_policy
 from rlcourse.update.server import APPLIED, STATUSES, Pull, Receipt, Server, new_state
 from rlcourse.update.state import State
 from rlcourse.update.worker import Differentiator, clip_then_push
@@ -69,6 +71,7 @@ class Update:
         self._differentiator, self._recipe, self._scaling = differentiator, after.recipe, scaling
         self._batch, self._losses, self._gradients = batch, losses, gradients
         self._read, self._base, self._before = read, base, before
+        self._after = after.state.weights.copy()
 
     @property
     def step(self) -> np.ndarray:
@@ -78,6 +81,46 @@ class Update:
     def details(self) -> Batch:
         """What the agent worked out on the way to its losses, such as targets and TD errors."""
         return self._differentiator.details(self._read.weights, self._read.lagging, self._batch)
+
+    @cached_property
+    def effect(self) -> Effect:
+        """Each output on the batch's samples, before and after the step; `.kl` sums it up."""
+        network = self._differentiator.network
+        if network is None:
+            raise TypeError(
+                "This update comes from a Recorder, which keeps no model. Run your own under "
+                "update.weights_before and update.weights_after."
+            )
+        heads, task = self._differentiator.heads, network.task
+        samples = Samples.of(self._batch, task)
+
+        def outputs(weights: np.ndarray) -> dict[str, np.ndarray]:
+            forward = network.for_batches(weights, list(range(len(heads))))
+            found = forward(samples.seen, samples.state)
+            return {name: each[samples.real] for name, each in zip(heads, found, strict=True)}
+
+        seen, scaling = samples.seen[samples.real], self._scaling
+        with one_thread():
+            return Effect(
+                seen if scaling is None else seen / scaling.scale + scaling.mean,
+                samples.picked(self._batch.get("actions")),
+                samples.picked(self._advantages()),
+                outputs(self._before.weights),
+                outputs(self._after),
+                task.continuous,
+                has_policy(heads, task),
+                self._recipe.normalise and scaling is None,
+            )
+
+    def _advantages(self) -> np.ndarray | None:
+        if "advantages" in self._batch:
+            return self._batch["advantages"]
+        details = self.details
+        if "targets" in details and "V" in details:
+            return details["targets"] - details["V"]
+        errors = details.get("advantages", details.get("TD_errors"))
+        fits = errors is not None and "mask" in details and details["mask"].shape == errors.shape
+        return errors * details["mask"] if fits else errors
 
     def fresh_gradients(self) -> Gradients:
         """The gradients of the same batch at `weights_before`: what a worker with no delay gets.

@@ -22,6 +22,13 @@ class Network(Protocol):
 
     def for_predicting(self, weights: np.ndarray) -> Callable[..., list[np.ndarray]]: ...
 
+    def for_batches(self, weights: np.ndarray, heads: list[int]) -> Callable[..., Any]: ...
+
+    def for_saturation(self, weights: np.ndarray) -> Callable[..., float] | None: ...
+
+    @property
+    def acts_in_numpy(self) -> bool: ...
+
 
 class Actor:
     """What an agent's `act` and `batches` work with.

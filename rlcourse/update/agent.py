@@ -21,7 +21,8 @@ class Agent(Protocol):
     """An algorithm: its network, how it acts, what it learns from, and its losses.
 
     An agent may also have `explain(online, lagging, batch)`, returning named tensors with one
-    number for each sample. They appear as `Update.details` and in the inspector.
+    number for each sample. They appear as `Update.details` and in the inspector. And it may have
+    `signals(online, lagging, batch)`, returning named scalars, which become columns of the run.
     """
 
     continuous: ClassVar[bool]  # whether it can serve continuous actions as well as discrete

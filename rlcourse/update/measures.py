@@ -1,7 +1,7 @@
 """What a worker reports of each update: a few numbers about its gradients, and its batch."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -35,6 +35,7 @@ class Push(NamedTuple):
     batch: Batch | Draw
     held: list[Pull]  # weights that it used and that are older than the latest checkpoint
     scaling: Scaling | None = None  # of the observations, when the rollout was played
+    signals: Mapping[str, float] = {}
 
     @classmethod
     def of(
@@ -48,6 +49,7 @@ class Push(NamedTuple):
         measures: Measures,
         batch: Batch | Draw,
         scaling: Scaling | None,
+        signals: Mapping[str, float],
     ) -> "Push":
         """With a copy of the batch, since the agent may go on to change its own."""
         if isinstance(batch, Draw):
@@ -56,7 +58,8 @@ class Push(NamedTuple):
             batch = {name: array.copy() for name, array in batch.items()}
         held = [each for each in (read, base) if each and each.version < receipt.checkpoint_version]
         versions = acted.version, read.version, (base or receipt).version
-        return cls(worker, *versions, receipt, times, measures, batch, held, scaling)
+        receipt = Receipt._make((*receipt[:-1], None))  # without the weights
+        return cls(worker, *versions, receipt, times, measures, batch, held, scaling, signals)
 
 
 def measure(

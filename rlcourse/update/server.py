@@ -130,14 +130,16 @@ class Server:
                 state.version += status == APPLIED
                 checkpoint_version = state.checkpoint_version
             rate = self.recipe.rate(steps)
-            step_norm, outcome = 0.0, b""
+            step_norm, outcome, moved = 0.0, b"", None
             if status == APPLIED:
-                step_norm, outcome = self._apply(total, rate, worker, base, update)
+                before = state.weights.copy()
+                after, step_norm, outcome = self._apply(total, rate, worker, base, update)
+                moved = before, after
             lost = state.version - state.tally
             buffer_norm = norm(total)
         return Receipt(
             update, version, steps, status, buffered, buffer_norm, rate, step_norm, lost,
-            checkpoint_version, checkpoint, outcome,
+            checkpoint_version, checkpoint, outcome, moved,
         )  # fmt: skip
 
     def _collect(self, gradient: np.ndarray, staleness: int) -> tuple[int, int, np.ndarray]:
@@ -162,9 +164,9 @@ class Server:
 
     def _apply(
         self, gradient: np.ndarray, rate: float, worker: int, base: Pull | None, update: int
-    ) -> tuple[float, bytes]:
-        """Read the weights, add the optimizer's step, write them back. Returns the step's norm
-        and the receipt's `outcome`."""
+    ) -> tuple[np.ndarray, float, bytes]:
+        """Read the weights, add the optimizer's step, write them back. Returns them, the step's
+        norm and the receipt's `outcome`."""
         state, recipe, chief = self.state, self.recipe, self.recipe.chief
         if chief.reduce == "mean" and chief.wait_for > 1:
             gradient = gradient / chief.wait_for
@@ -196,9 +198,9 @@ class Server:
         if t % 64 == 0:  # averages that decay into denormal numbers slow some processors badly
             statistics[np.abs(statistics) < 1e-30] = 0
         if not self.watchful:
-            return step_norm, b""
+            return weights, step_norm, b""
         moved = [gradient, step, state.lagging - weights] if recipe.lag else [gradient, step]
-        return step_norm, fingerprints(moved)
+        return weights, step_norm, fingerprints(moved)
 
     def _checkpoint(self) -> State | None:
         state = self.state

@@ -96,6 +96,7 @@ class Receipt(NamedTuple):
     checkpoint_version: int
     checkpoint: State | None
     outcome: bytes = b""  # fingerprints of what was applied, the step and the lag, or none
+    moved: tuple[np.ndarray, np.ndarray] | None = None  # the weights before and after the step
 
 
 def split(vector: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -14,6 +14,7 @@ from rlcourse.maths.scaling import moments_of
 from rlcourse.update.actor import Actor, Network
 from rlcourse.update.agent import Agent
 from rlcourse.update.experience import Batch, Episode, Rollout
+from rlcourse.update.gauge import Gauge
 from rlcourse.update.layout import Layout
 from rlcourse.update.measures import Push, measure
 from rlcourse.update.replay import Draw, Replay
@@ -57,6 +58,7 @@ class Worker:
             make_replay or (lambda capacity: job.replay(number, capacity)),
             self._count,
         )
+        self.gauge = Gauge(job.differentiator.network, job.differentiator.heads)
         if number in job.replays:  # the run is resumed
             self.actor.replay(job.replays[number].capacity)
 
@@ -82,7 +84,9 @@ class Worker:
             arrays = arrays_of(batch, actor.replay_buffer)
             yield Stage.ROLL_OUT
 
-            losses, gradients = job.differentiator(read.weights, read.lagging, arrays)
+            losses, gradients, signals = job.differentiator.with_signals(
+                read.weights, read.lagging, arrays
+            )
             if not math.isfinite(sum(map(norm, gradients))):
                 raise _not_finite(losses, gradients, server.pushes(), self.number)
             yield Stage.DIFFERENTIATE
@@ -93,10 +97,10 @@ class Worker:
             if job.record:
                 times = [*self.times, self.clock()]
                 measures = measure(losses, gradients, clipped, job.layout, job.own_code)
+                self.gauge(arrays, isinstance(batch, Draw), receipt, signals)
+                pulls = acted, read, base
                 self.report(
-                    Push.of(
-                        self.number, acted, read, base, receipt, times, measures, batch, scaling
-                    )
+                    Push.of(self.number, *pulls, receipt, times, measures, batch, scaling, signals)
                 )
             yield Stage.APPLY
 
@@ -160,10 +164,18 @@ class Differentiator(Protocol):
     @property
     def network(self) -> Network: ...
 
+    @property
+    def heads(self) -> dict[str, int]: ...
+
     def __call__(
         self, weights: np.ndarray, lagging: np.ndarray, batch: Batch
     ) -> tuple[dict[str, float], np.ndarray]:
         """Each named loss, and their gradients as the rows of one array."""
+
+    def with_signals(
+        self, weights: np.ndarray, lagging: np.ndarray, batch: Batch
+    ) -> tuple[dict[str, float], np.ndarray, dict[str, float]]:
+        """Those, and the agent's signals."""
 
     def details(self, weights: np.ndarray, lagging: np.ndarray, batch: Batch) -> Batch:
         """What the agent works out on the way to its losses."""

@@ -1,0 +1,55 @@
+"""A policy's outputs as distributions, in NumPy. The losses use `agents/policies.py` instead.
+
+The last axis holds one logit for each action or, if `continuous`, the means of independent
+Gaussians and then their log standard deviations. All is in float64: one step's KL can be 1e-9.
+"""
+
+import math
+
+import numpy as np
+
+_LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
+
+
+def entropy(policy: np.ndarray, continuous: bool = False) -> np.ndarray:
+    """How undecided each policy is, in nats.
+
+    >>> entropy(np.log([0.9, 0.1])).round(4).item()
+    0.3251
+    """
+    if continuous:
+        return (_gaussians(policy)[1] + 0.5 + _LOG_ROOT_TWO_PI).sum(-1)
+    log_p = _log_softmax(policy)
+    return -(np.exp(log_p) * log_p).sum(-1)
+
+
+def kl(before: np.ndarray, after: np.ndarray, continuous: bool = False) -> np.ndarray:
+    """KL(before || after): how far each policy has moved, in nats.
+
+    >>> kl(np.log([0.5, 0.5]), np.log([0.9, 0.1])).round(4).item()
+    0.5108
+    """
+    if continuous:
+        (mean, log_std), (new_mean, new_log_std) = _gaussians(before), _gaussians(after)
+        wider, shift = new_log_std - log_std, (new_mean - mean) * np.exp(-new_log_std)
+        return (wider + 0.5 * (np.expm1(-2 * wider) + shift * shift)).sum(-1)
+    log_p, log_q = _log_softmax(np.array((before, after)))
+    return (np.exp(log_p) * (log_p - log_q)).sum(-1)
+
+
+def probability(policy: np.ndarray, actions: np.ndarray, continuous: bool = False) -> np.ndarray:
+    """Of each action under its policy; for continuous actions, the density."""
+    if continuous:
+        mean, log_std = _gaussians(policy)
+        z = (actions - mean) * np.exp(-log_std)
+        return np.exp((-0.5 * z * z - log_std - _LOG_ROOT_TWO_PI).sum(-1))
+    return np.exp(np.take_along_axis(_log_softmax(policy), actions[..., None], -1)[..., 0])
+
+
+def _log_softmax(logits: np.ndarray) -> np.ndarray:
+    logits = logits.astype(np.float64)
+    return logits - np.logaddexp.reduce(logits, -1, keepdims=True)
+
+
+def _gaussians(policy: np.ndarray) -> list[np.ndarray]:
+    return np.split(policy.astype(np.float64), 2, axis=-1)

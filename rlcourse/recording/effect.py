@@ -1,0 +1,55 @@
+"""What one update did to the agent, sample by sample."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rlcourse.maths import distributions
+from rlcourse.update.gauge import changed_actions
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Effect:
+    """The network's outputs on an update's N samples, under the server's weights before and after
+    the step. The padding is left out. Without a step, the two are equal."""
+
+    observations: np.ndarray  # (N, ...), as the agent stores them
+    actions: np.ndarray | None  # (N,) or (N, size), as it chose them
+    advantages: np.ndarray | None  # (N,); for Q-learning the TD errors, and 0 during a burn-in
+    before: dict[str, np.ndarray]  # (N, size) for each output
+    after: dict[str, np.ndarray]
+    continuous: bool
+    has_policy: bool
+    normalised: bool = False  # the observations are still scaled: files in format 1 cannot undo it
+
+    @property
+    def kl(self) -> float:
+        """KL(policy before || policy after), averaged over the samples. NaN without a policy."""
+        if not self.has_policy:
+            return np.nan
+        policies = self.before["policy"], self.after["policy"]
+        return float(distributions.kl(*policies, self.continuous).mean())
+
+    @property
+    def changed_actions(self) -> float:
+        """The share of samples in which the best action is now another. NaN if continuous."""
+        name = "policy" if self.has_policy else "q"
+        if self.continuous or name not in self.before:
+            return np.nan
+        return changed_actions(self.before[name], self.after[name])
+
+    @property
+    def probabilities(self) -> np.ndarray | None:
+        """(2, N): each taken action's probability, or density, before and after."""
+        if not self.has_policy or self.actions is None:
+            return None
+        policies = np.array([self.before["policy"], self.after["policy"]])
+        actions = self.actions if self.continuous else self.actions.reshape(-1).astype(int)
+        return distributions.probability(policies, actions[None], self.continuous)
+
+    def __repr__(self) -> str:
+        parts = [f"KL {self.kl:.3g}"] * self.has_policy + [
+            f"{name} moved by up to {np.abs(self.after[name] - each).max(initial=0):.3g}"
+            for name, each in self.before.items()
+        ]
+        return f"<The effect on {len(self.observations)} samples: {', '.join(parts)}>"

@@ -1,0 +1,72 @@
+"""The signals that need the network run again: what a step did, and how many units are stuck."""
+
+import numpy as np
+
+from rlcourse.maths import distributions
+from rlcourse.update.actor import Network
+from rlcourse.update.experience import Batch
+from rlcourse.update.samples import Samples, has_policy
+from rlcourse.update.state import Receipt
+
+EVERY = 10  # optimizer steps between two measurements, where each would slow training much
+
+
+class Gauge:
+    """Runs a worker's batch under the server's weights before and after the step."""
+
+    def __init__(self, network: Network, heads: dict[str, int]) -> None:
+        self.task, self.has_policy = network.task, has_policy(heads, network.task)
+        self.weights = np.zeros(network.layout.size, np.float32)
+        name = "policy" if self.has_policy else "q"
+        fits = self.has_policy or (heads.get("q") == self.task.actions and not self.task.continuous)
+        self.forward = network.for_batches(self.weights, [list(heads).index(name)] if fits else [])
+        self.saturation = network.for_saturation(self.weights)
+        self.fits = fits
+        self.cheap = network.acts_in_numpy and not (self.task.pixels or network.initial_state.size)
+
+    def __call__(
+        self, batch: Batch, replayed: bool, receipt: Receipt, signals: dict[str, float]
+    ) -> None:
+        """Add to `signals`. The agent's own keep their values."""
+        due = receipt.version % EVERY == 0
+        if receipt.moved is None or not (due or (self.cheap and not replayed)):
+            return
+        try:
+            samples = Samples.of(batch, self.task)
+            with np.errstate(all="ignore"):
+                self._measure(samples, *receipt.moved, due, signals)
+        except ValueError:  # the batch of an agent from a cell need not hold what it saw
+            return
+
+    def _measure(
+        self,
+        samples: Samples,
+        weights_before: np.ndarray,
+        weights_after: np.ndarray,
+        due: bool,
+        signals: dict[str, float],
+    ) -> None:
+        seen, real, state = samples
+        count, continuous = np.count_nonzero(real), self.task.continuous
+        if not count:
+            return
+        self.weights[:] = weights_before
+        if due and self.saturation is not None:
+            signals.setdefault("saturated", self.saturation(seen, state, real))
+        if not self.fits:
+            return
+        before = self.forward(seen, state)[0][real]
+        self.weights[:] = weights_after
+        after = self.forward(seen, state)[0][real]
+        if not self.has_policy:
+            signals.setdefault("changed_actions", changed_actions(before, after))
+            signals.setdefault("mean_q", float(before.mean()))
+            return
+        signals.setdefault("kl", float(distributions.kl(before, after, continuous).sum()) / count)
+        if "entropy" not in signals:
+            signals["entropy"] = float(distributions.entropy(before, continuous).mean())
+
+
+def changed_actions(before: np.ndarray, after: np.ndarray) -> float:
+    """The share of samples in which another action now scores best."""
+    return float(np.mean(before.argmax(-1) != after.argmax(-1)))
