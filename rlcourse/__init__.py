@@ -42,6 +42,7 @@ _HOMES = {
     "runners.remote.ray": ["Ray"],
     "runners.simulated": ["Simulated"],
     "runners.threads": ["Threads"],
+    "stepping": ["Trainer"],
     "training": ["last_run", "train"],
     "maths.clipping": ["clip_by_norm", "no_clip", "separate_clip", "shared_clip"],
     "update.experience": ["Rollout", "padded"],

@@ -1,8 +1,10 @@
 """`Run`: what `train` returns, and `load` reads back."""
 
+import contextlib
 import copy
 import dataclasses
 import warnings
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
@@ -12,13 +14,17 @@ from gymnasium.spaces import flatdim
 
 from rlcourse.envs.making import EnvSource
 from rlcourse.machinery import exports, playing, saving
+from rlcourse.machinery.forking import Fork
 from rlcourse.machinery.kept_env import fitting
 from rlcourse.machinery.record import Record
+from rlcourse.machinery.session import Session
 from rlcourse.machinery.settings import is_frozen
 from rlcourse.maths import checks
 from rlcourse.maths.scaling import Scaling, scaling_from
 from rlcourse.recording.archive import FilePath
 from rlcourse.recording.drift import DriftWarning
+from rlcourse.recording.history import Branch, Evaluation
+from rlcourse.recording.interrupts import explain
 from rlcourse.recording.recording import Recording
 from rlcourse.recording.reopening import Reopener
 from rlcourse.recording.sealing import Sealed
@@ -106,6 +112,63 @@ class Run:
         """An update's arrays, as in `update.batch`, but at once: nothing is rebuilt."""
         return self._recording.batch(self._position(index))
 
+    def fork(
+        self,
+        update: int,
+        *,
+        steps: int | None = None,
+        seed: int | None = None,
+        name: str | None = None,
+        progress: bool = True,
+        **changes: Any,
+    ) -> "Run":
+        """A run with the same updates before `update`, and another future. With nothing changed,
+        it equals this one. The past is played again, so a fork takes as long as training did.
+
+        `changes` are those of `Trainer.change`. `steps` counts from the fork; by default it ends
+        where this run does. Another `seed` gives other actions and episodes from the fork on.
+        If the past cannot be repeated, it warns, and goes on from the weights in new episodes.
+        """
+        if self._record.own_loop:
+            raise TypeError(_OWN_LOOP)
+        rows = self._recording.table.rows
+        if update != rows or not rows:
+            update = self._position(update)
+        elif steps is None:
+            raise IndexError(
+                f"This run has updates 0 to {rows - 1}, so nothing follows a fork at {rows}. Fork "
+                "earlier, or pass steps= to go on from its end."
+            )
+        name = str(name or f"{self.name}, forked at update {update}")
+        fork = Fork(self._record, int(update), steps, seed, name, changes)
+        with kept_if_cut_short(lambda: fork.session):
+            doubt = fork.play(bool(progress))
+        if doubt:
+            warnings.warn(doubt, DriftWarning, stacklevel=2)
+        assert fork.session is not None
+        return Run(**vars(fork.session.sealed()))
+
+    @property
+    def branch(self) -> Branch | None:
+        """Where a fork left the run that it came from: `update`, `steps` and `exact`."""
+        return self._recording.branch
+
+    @property
+    def evaluations(self) -> list[Evaluation]:
+        """Those that `evaluate_every` asked for, each with `steps`, `returns` and their `mean`."""
+        return sorted(copy.deepcopy(self._recording.evaluations), key=lambda each: each.steps)
+
+    @property
+    def best_weights(self) -> np.ndarray:
+        """Of the best evaluation in the latest environment; the earliest, if several tie."""
+        for each in reversed(self._recording.evaluations):
+            if each.weights is not None:
+                return each.weights.copy()
+        raise LookupError(
+            "This run has no evaluations to choose by. Train with evaluate_every=5_000, or another "
+            "number of steps that the run reaches."
+        )
+
     @cached_property
     def model(self) -> "keras.Model":
         """A Keras model with the final weights. Changing it does not change the run."""
@@ -132,15 +195,17 @@ class Run:
         greedy: bool = True,
         env: Any = None,
         max_steps: int = 10_000,
+        weights: np.ndarray | None = None,
     ) -> np.ndarray:
         """The returns of new episodes, in the environment's own units.
 
         With `greedy`, the agent takes its best action; otherwise it acts as at the end of training.
-        An episode that outlasts `max_steps` is truncated there, with a warning.
+        An episode that outlasts `max_steps` is truncated there, with a warning. `weights` may be
+        `best_weights` or an update's; by default they are the final ones.
         """
         checks.whole("episodes", episodes)
         with self._env(env) as played:
-            return playing.returns(self._player(played, seed, greedy), episodes, max_steps)
+            return playing.returns(self._player(played, seed, greedy, weights), episodes, max_steps)
 
     def play(
         self,
@@ -150,10 +215,11 @@ class Run:
         env: Any = None,
         max_steps: int = 1_000,
         frames: bool = True,
+        weights: np.ndarray | None = None,
     ) -> playing.Played:
         """One episode, step by step: observations, actions, rewards, outputs and frames."""
         with self._env(env) as played:
-            return playing.episode(self._player(played, seed, greedy), max_steps, frames)
+            return playing.episode(self._player(played, seed, greedy, weights), max_steps, frames)
 
     def watch(self, seed: int = 1, **options: Any) -> "EpisodeView":
         """A widget that plays one episode. It takes the options of `play`."""
@@ -251,7 +317,12 @@ class Run:
         self, env: Any, seed: int, greedy: bool, weights: np.ndarray | None = None
     ) -> Actor:
         checks.whole("seed", seed, least=0)
-        network = self._differentiator.network
+        network, size = self._differentiator.network, self._recording.layout.size
+        if weights is not None and np.shape(weights) not in ((size,), (1, size)):
+            raise ValueError(
+                f"weights must be a flat vector of this run's {size:,} weights, such as "
+                "run.best_weights or run.update(k).weights_after."
+            )
         agent = playing.Greedy() if greedy else self._record.agent.for_one_use()
         player = Actor(agent, network, env, np.random.default_rng(seed))
         player.load(self._state.weights if weights is None else weights)
@@ -262,13 +333,28 @@ class Run:
         return player
 
 
+cut_short: list[Run] = []
+
+
+@contextlib.contextmanager
+def kept_if_cut_short(session: Callable[[], Session | None]) -> Iterator[None]:
+    """After an interrupt or an error, keep the run so far for `rl.last_run`."""
+    try:
+        yield
+    except BaseException as error:
+        if (stopped := session()) is not None:
+            cut_short[:] = [Run(**vars(stopped.sealed()))]
+            explain(error, f"rl.last_run() returns the run so far ({cut_short[0].steps:,} steps).")
+        raise
+
+
 def load(path: FilePath, *, env: Any = None, **code: Any) -> Run:
     """Load a saved run. The file is data only, so loading it runs nobody's code.
 
     A run made with your own code still loads for viewing. To reopen its updates, evaluate or
     resume it, pass that code back under the name of the place where it was used: `env=`,
     `network=`, `agent=`, `clip=`, `on_stale=`, `rate=`, and so on. Errors name what is missing.
-    If it was resumed with other code, pass a list, with one entry for each call to `train`.
+    If it was resumed or changed, pass a list, with one entry for each call to `train` or `change`.
     """
     return Run(**vars(saving.read(path, env, code)))
 

@@ -12,16 +12,15 @@ Read on in `update/worker.py` for the loop, and in `runners/simulated.py` for wh
 
 from typing import Any
 
-from rlcourse.machinery.planning import Plan
+from rlcourse.machinery.monitoring import Condition
+from rlcourse.machinery.planning import plan, warn_if_never_stepped
 from rlcourse.maths.clipping import ClipRule
 from rlcourse.maths.optimizers import Optimizer
 from rlcourse.maths.rules import StaleRule
-from rlcourse.recording.interrupts import explain
-from rlcourse.run import Run
+from rlcourse.run import Run, cut_short, kept_if_cut_short
 from rlcourse.runners.runner import Runner
 from rlcourse.update.agent import Agent
-from rlcourse.update.server import Chief, new_state
-from rlcourse.update.worker import Job
+from rlcourse.update.server import Chief
 
 
 def train(
@@ -41,6 +40,8 @@ def train(
     resume: Run | None = None,
     record: bool = True,
     memory_mb: float | None = None,
+    callback: Condition | None = None,
+    evaluate_every: int | None = None,
 ) -> Run:
     """Train `agent` for `steps` environment steps, counted over all workers.
 
@@ -51,51 +52,31 @@ def train(
     `memory_mb` (256) bounds what is kept for reopening updates; `record=False` keeps only the
     episodes. After an interrupt or an error, `rl.last_run()` is the run so far.
 
+    `callback(row)` is called after each update, and stops the run by returning True. Every
+    `evaluate_every` steps, ten greedy episodes are played aside: see `run.evaluations`.
+
     >>> import rlcourse as rl
     >>> run = rl.train(rl.A3C(), "CartPole-v1", steps=400, workers=3, progress=False)
     >>> run.steps, run.update(10).staleness
     (400, 2)
     """
     rules = {"clip": clip, "optimizer": optimizer, "chief": chief, "on_stale": on_stale}
-    plan = Plan(agent, env, steps, workers, seed, rules, runner, name, resume, record, memory_mb)
-    recipe, recording = plan.recipe, plan.recording
+    session = plan(
+        agent, env, steps, workers, seed, rules, runner, name, resume, record, memory_mb,
+        callback, evaluate_every,
+    )  # fmt: skip
 
-    # The server's state: the weights, the optimizer's statistics and a version number.
-    if plan.earlier is None:
-        state = new_state(plan.first_weights(), recipe, plan.task.size)
-    else:
-        state = plan.earlier.state
+    state = session.state  # the server's: weights, the optimizer's statistics, a version number
+    job = session.job  # what every worker is given: the agent, the rules, a way to make its world
+    with kept_if_cut_short(lambda: session), session.watching(bool(progress)):
+        session.terms.runner.run(job, state, session.recording)  # it decides who moves next
 
-    # Every worker gets the same job, and the runner decides who moves next.
-    job = Job(
-        agent=agent,
-        differentiator=plan.differentiator,
-        make_env=plan.source,
-        recipe=recipe,
-        layout=recording.layout,
-        seed=plan.seed,
-        first_step=state.steps,
-        last_step=state.steps + plan.steps,
-        record=record,
-        own_code=plan.own_code,
-        replays=recording.replays,
-        memories=plan.memories,
-    )
-    try:
-        with plan.watching(job, state, progress):
-            plan.runner.run(job, state, recording)
-    except BaseException as error:
-        _cut_short[:] = [Run(**plan.sealed(state))]
-        explain(error, f"rl.last_run() returns the run so far ({state.steps:,} steps).")
-        raise
-    return Run(**plan.sealed(state))
-
-
-_cut_short: list[Run] = []
+    warn_if_never_stepped(session, steps)
+    return Run(**vars(session.sealed()))
 
 
 def last_run() -> Run:
-    """The run so far of the latest `train` that was interrupted or met an error."""
-    if not _cut_short:
+    """The run so far of the latest `train` or `fork` that was interrupted or met an error."""
+    if not cut_short:
         raise LookupError("No run has been cut short. A finished run is what rl.train returns.")
-    return _cut_short[0]
+    return cut_short[0]

@@ -16,6 +16,37 @@ def train(agent=None, env="CartPole-v1", steps=600, **options):
     return rl.train(agent or rl.A3C(), env, steps, **{"progress": False, **options})
 
 
+_REPLAY = {"hidden": (8,), "batch": 8, "capacity": 150, "warm_up": 40}
+# One of each kind of agent, with an environment. Their compiled gradients are shared by all tests.
+SMALL = {
+    "A3C": (rl.A3C(rollout=10, hidden=(8,)), "CartPole-v1"),
+    "Reinforce": (rl.Reinforce(max_length=32, hidden=(8,)), "CartPole-v1"),
+    "DPPO": (rl.DPPO(rollout=30, minibatch=15, epochs=2, hidden=(8,)), "Pendulum-v1"),
+    "ACER": (rl.ACER(rollout=10, replay_ratio=1, **_REPLAY), "CartPole-v1"),
+    "DQN": (rl.DQN(**_REPLAY), "CartPole-v1"),
+    "DRQN": (rl.DRQN(trace=4, lstm=4, **_REPLAY), "CartPole-v1"),
+}
+
+
+def assert_same_past(one, other, updates):
+    """Those first updates, and the episodes up to them, to the bit."""
+    assert min(one.updates.rows, other.updates.rows) >= updates
+    for name in {*one.updates, *other.updates} - {"took_effect"} if updates else ():
+        np.testing.assert_array_equal(
+            one.updates[name][:updates], other.updates[name][:updates], name
+        )
+    last = one.updates.steps[updates - 1] if updates else 0
+    returns = [run.episode_returns[run.episode_steps <= last] for run in (one, other)]
+    np.testing.assert_array_equal(*returns)
+
+
+def assert_same_run(one, other):
+    assert (one.steps, one.updates.rows) == (other.steps, other.updates.rows)
+    assert_same_past(one, other, one.updates.rows)
+    np.testing.assert_array_equal(one.episode_returns, other.episode_returns)
+    np.testing.assert_array_equal(one.weights, other.weights)
+
+
 @dataclass(frozen=True)
 class Replaying:
     """Learns from a small replay that soon wraps, against a lagging copy."""

@@ -11,7 +11,8 @@ from rlcourse.maths import checks
 from rlcourse.maths.clipping import ClipRule, clip_by_norm, no_clip, norm, shared_clip
 from rlcourse.maths.optimizers import SGD
 from rlcourse.maths.rules import check_rule
-from rlcourse.recording.recording import Leg, Recording
+from rlcourse.recording.history import Leg
+from rlcourse.recording.recording import Recording
 from rlcourse.recording.sealing import Sealed
 from rlcourse.run import Run
 from rlcourse.update.agent import Task

@@ -21,8 +21,42 @@ from rlcourse.update.experience import Task
 Description = dict[str, Any]  # an id and its arguments, as plain data
 
 
+@dataclasses.dataclass(frozen=True)
+class GivenEnv:
+    """The user's own, while it is trained on. `sample` is one that was made and tried."""
+
+    make: EnvSource
+    sample: Adapted
+
+    @classmethod
+    def tried(cls, env: Any, workers: int, task: Task | None = None) -> "GivenEnv":
+        source = EnvSource(env)
+        sample = source.tried(workers) if task is None else fitting(source, task, workers)
+        sample.close()
+        return cls(source, sample)
+
+    @property
+    def name(self) -> str:
+        return self.make.name
+
+    @property
+    def references(self) -> dict[str, float]:
+        return dict(getattr(self.sample.unwrapped, "reference_returns", dict)())
+
+    def kept(self, in_use: bool) -> "KeptEnv":
+        return KeptEnv(self.name, self.make, self.sample, in_use=in_use)
+
+    def differs_from(self, kept: "KeptEnv") -> bool:
+        """As far as names and plain arguments tell."""
+        mine = described(self.sample)
+        return self.name != kept.name or bool(mine and kept.arguments not in (None, mine))
+
+
 class KeptEnv:
-    """`sample` is an environment that `source` has made. A loaded run may have neither."""
+    """`sample` is an environment that `source` has made. A loaded run may have neither.
+
+    If it is `in_use`, training goes on in the original, which must then never be handed out.
+    """
 
     def __init__(
         self,
@@ -31,7 +65,9 @@ class KeptEnv:
         sample: Adapted | None = None,
         references: dict[str, float] | None = None,
         description: Description | None = None,
+        in_use: bool = False,
     ) -> None:
+        self.in_use, self.arguments = in_use, sample and described(sample)
         self.name, self._references, self._description = name, references, description
         self._given = None if source is None else Sealed(_resolved(source.given))
         spec = sample and sample.unwrapped.spec  # its function may call gym.make with this id
@@ -54,6 +90,16 @@ class KeptEnv:
                     return cls(name, source, sample, references, description)
         return cls(name, references=references, description=description)
 
+    @property
+    def can_be_made(self) -> bool:
+        return self._given is not None
+
+    def make(self, worker: int) -> Adapted:
+        return self.open()
+
+    def kept(self, in_use: bool) -> "KeptEnv":
+        return self
+
     def open(self) -> Adapted:
         if self._given is None:
             raise LookupError(
@@ -61,6 +107,11 @@ class KeptEnv:
                 "and a saved file holds none. Pass it back: rl.load(path, env=...)."
             )
         if self._given.shares(gym.Env):
+            if self.in_use:
+                raise TypeError(
+                    f"This {self.name} cannot be copied, and playing in it would disturb training. "
+                    "Train on a function that makes a new one each time: env=lambda: MyEnv()."
+                )
             warnings.warn(
                 f"This run's {self.name} cannot be copied, so it is used as it is now, with any "
                 "change made since training. To avoid that, train on a function that makes it.",
@@ -68,7 +119,7 @@ class KeptEnv:
             )
         spec = self._registered.for_one_use()
         with _registered(spec) if spec else contextlib.nullcontext():
-            return EnvSource(self._given.for_one_use())()
+            return EnvSource(self._given.copy() if self.in_use else self._given.for_one_use())()
 
     @cached_property
     def encode(self) -> Callable[[Any], Any]:
@@ -113,9 +164,9 @@ class KeptEnv:
         return description and description | {"trace": trace if repeats else None}
 
 
-def fitting(source: EnvSource, task: Task) -> Adapted:
+def fitting(source: EnvSource, task: Task, workers: int = 1) -> Adapted:
     """An environment from `source`, if it has the spaces that a run was trained for."""
-    made = source.tried()
+    made = source.tried(workers)
     if Task.of(made) != task:
         made.close()
         raise ValueError(f"The run was trained for {task}, not {Task.of(made)}.")

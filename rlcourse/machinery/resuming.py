@@ -10,7 +10,7 @@ from rlcourse.machinery.rebuilding import Rebuilt
 from rlcourse.machinery.record import Record
 from rlcourse.machinery.settings import Missing, fixed_settings, is_frozen, missing_in
 from rlcourse.maths.rules import Rule, name_of, value_at
-from rlcourse.recording.recording import Leg
+from rlcourse.recording.history import Leg
 from rlcourse.recording.sealing import Sealed
 from rlcourse.recording.update import kind_of
 from rlcourse.update.experience import Task
@@ -48,14 +48,17 @@ def check(
         _refuse("kind of optimizer", kind_of(then), kind_of(now))
 
 
-def with_spans(earlier: Record, agent: Any, recipe: Recipe, steps: int) -> Recipe:
-    """A schedule that the run had goes on where it was. A new one runs over the new steps."""
-    old, was, first = earlier.recipe.copy(), earlier.agent.copy(), earlier.state.steps
+def with_spans(
+    before: tuple[Any, Recipe], after: tuple[Any, Recipe], span: tuple[int, int]
+) -> Recipe:
+    """Each is an agent and a recipe. A schedule that the run had goes on where it was, and a new
+    one runs over the steps of `span`."""
+    (was, old), (agent, recipe) = before, after
     rate_span, acting = old.rate_span or (old.start, old.horizon), (old.start, old.horizon)
     if not _same_schedule(old.optimizer.rate, recipe.optimizer.rate):
-        rate_span = first, first + steps
+        rate_span = span
     if not _same_rule(getattr(was, "exploration", None), getattr(agent, "exploration", None)):
-        acting = first, first + steps
+        acting = span
     own = None if rate_span == acting else rate_span
     return dataclasses.replace(recipe, start=acting[0], horizon=acting[1], rate_span=own)
 
@@ -72,7 +75,7 @@ def earlier_legs(earlier: Record, new: Rebuilt) -> list[Leg]:
             rebuilt = Rebuilt(code, new.task, earlier.seed, new.blueprint, leg.own_length)
             leg = dataclasses.replace(leg, code=code, differentiator=rebuilt)
         legs.append(leg)
-    return [leg for leg in legs if leg.first < earlier.recording.table.rows]
+    return legs
 
 
 def _refuse(what: str, then: Any, now: Any) -> None:

@@ -10,7 +10,7 @@ from rlcourse.machinery.settings import Decoder, Encoder
 from rlcourse.recording import archive, contents
 from rlcourse.recording.archive import FilePath
 from rlcourse.recording.contents import Content, expect
-from rlcourse.recording.recording import Leg
+from rlcourse.recording.history import Leg, Setup
 from rlcourse.recording.sealing import Sealed
 from rlcourse.update.experience import Task
 from rlcourse.update.server import Recipe
@@ -27,9 +27,7 @@ def write(record: Record, path: FilePath) -> None:
         "seconds": record.seconds,
         "task": dataclasses.asdict(record.task),
         "network": {name: each for name, each in vars(blueprint).items() if name != "layout"},
-        "env_name": record.env.name,
-        "env": record.env.description,
-        "references": record.env.references,
+        **_of_env(record.env),
         "state": record.state.arrays(),
         "memories": record.memories,
         "recording": contents.of_recording(record.recording) | {"legs": legs},
@@ -41,11 +39,11 @@ def read(path: FilePath, env: Any, code: dict[str, Any]) -> Record:
     decode = Decoder(code)
     with archive.reading(path) as content:
         stored = content["recording"]["legs"]
-        for place, given in code.items():
+        for place, given in (code | {"env": env}).items():
             if isinstance(given, list) and len(given) != len(stored):
                 raise archive.Refused(
-                    f"{path} comes from {len(stored)} calls to train, so {place}= takes one value "
-                    f"or a list of {len(stored)}, not of {len(given)}."
+                    f"{path} comes from {len(stored)} calls to train or change, so {place}= takes "
+                    f"one value or a list of {len(stored)}, not of {len(given)}."
                 )
         task = Task(**content["task"] | {"shape": tuple(map(int, content["task"]["shape"]))})
         blueprint = Blueprint(contents.to_layout(content["recording"]), **content["network"])
@@ -57,8 +55,8 @@ def read(path: FilePath, env: Any, code: dict[str, Any]) -> Record:
         expect(legs[0].first == 0, "the rules")
         agent, recipe = legs[-1].code.original
         expect((agent is None) == bool(content["own_loop"]), "the agent")
-        references = {str(k): float(v) for k, v in content["references"].items()}
-        kept = str(content["env_name"]), references, content["env"]
+        kept = _to_env(content)
+        earlier_envs = [leg["setup"]["env"] and _to_env(leg["setup"]["env"]) for leg in stored[:-1]]
         record = Record(
             Sealed(agent),
             task,
@@ -80,13 +78,32 @@ def read(path: FilePath, env: Any, code: dict[str, Any]) -> Record:
         )
     if decode.unlike:
         raise ValueError(decode.unlike[0])
-    return dataclasses.replace(record, env=KeptEnv.restored(*kept, env, task))
+    for k, earlier in enumerate(earlier_envs):  # a fork may need them
+        if earlier:
+            restored = KeptEnv.restored(*earlier, env[k] if isinstance(env, list) else None, task)
+            # One that cannot be made is taken to be the next leg's, unless that is known to differ.
+            if restored.can_be_made or legs[k + 1].setup.new_env:
+                setup = dataclasses.replace(legs[k].setup, env=restored)
+                legs[k] = dataclasses.replace(legs[k], setup=setup)
+    last = env[-1] if isinstance(env, list) else env
+    return dataclasses.replace(record, env=KeptEnv.restored(*kept, last, task))
+
+
+def _of_env(env: KeptEnv) -> Content:
+    return {"env_name": env.name, "env": env.description, "references": env.references}
+
+
+def _to_env(stored: Content) -> tuple[str, dict[str, float], Any]:
+    references = {str(name): float(level) for name, level in stored["references"].items()}
+    return str(stored["env_name"]), references, stored["env"]
 
 
 def _of_leg(leg: Leg) -> Content:
     encode, (agent, recipe) = Encoder(), leg.code.copy()
     code = {"agent": encode(agent, "agent"), "recipe": encode(recipe, "recipe")}
-    return {"first": leg.first, "own_length": leg.own_length} | code
+    runner, env = Encoder()(leg.setup.runner, "runner"), leg.setup.env and _of_env(leg.setup.env)
+    setup = vars(leg.setup) | {"runner": runner, "env": env}
+    return {"first": leg.first, "own_length": leg.own_length, "setup": setup} | code
 
 
 def _to_leg(
@@ -99,4 +116,9 @@ def _to_leg(
     expect(bool(own_network) or max(sizes) <= blueprint.layout.size, "the network's size")
     code, own_length = Sealed((agent, recipe)), bool(stored["own_length"])
     rebuilt = None if agent is None else Rebuilt(code, task, seed, blueprint, own_length)
-    return Leg(int(stored["first"]), code, rebuilt, own_length)
+    kept = stored["setup"]
+    setup = Setup(
+        int(kept["steps"]), int(kept["last_step"]), int(kept["seed"]),
+        decode(kept["runner"], place), bool(kept["restart"]), bool(kept["new_env"]),
+    )  # fmt: skip
+    return Leg(int(stored["first"]), code, rebuilt, own_length, setup)

@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 
 from rlcourse.maths.scaling import Scaling
-from rlcourse.recording.recording import Leg, Recording, Stretch
+from rlcourse.recording.history import Branch, Evaluation, Leg
+from rlcourse.recording.recording import Recording, Stretch
+from rlcourse.recording.update import ScaledWeights
 from rlcourse.update.experience import Batch, Episode
 from rlcourse.update.layout import Layout
 from rlcourse.update.replay import Draw, Replay
@@ -30,6 +32,12 @@ def of_recording(recording: Recording) -> Content:
         "squares": np.array(table.squares),
         "signals": [[name, np.array(column)] for name, column in table.signals.items()],
         "episodes": np.array(recording.episodes, np.float64).reshape(-1, 4),
+        "evaluate_every": recording.evaluate_every,
+        "evaluations": [
+            [*each, getattr(each.weights, "scaling", None)] for each in recording.evaluations
+        ],
+        "chosen": recording.chosen,
+        "branch": recording.branch,
         "stretches": [_of_stretch(stretch) for stretch in recording.stretches],
         "replays": {worker: _of_replay(replay) for worker, replay in recording.replays.items()},
     }
@@ -52,7 +60,7 @@ def to_recording(content: Content, legs: list[Leg]) -> Recording:
     expect(bool(((numbers[:, 6] >= APPLIED) & (numbers[:, 6] <= DROPPED)).all()), "the statuses")
     table.numbers = array("d", numbers.astype(np.float64).tobytes())
     table.squares = array("f", squares.astype(np.float32).tobytes())
-    for name, column in content.get("signals", ()):
+    for name, column in content["signals"]:
         expect(column.ndim == 1 and len(column) <= table.rows, "the number of updates")
         table.signals[str(name)] = array("f", column.astype(np.float32).tobytes())
 
@@ -60,6 +68,15 @@ def to_recording(content: Content, legs: list[Leg]) -> Recording:
         Episode(int(worker), int(steps), total, int(length))
         for worker, steps, total, length in content["episodes"].tolist()
     ]
+    recording.evaluate_every = int(content["evaluate_every"])
+    for steps, version, returns, weights, scaling in content["evaluations"]:
+        expect(weights is None or weights.shape == (recording.layout.size,), "the best weights")
+        weights = weights if scaling is None else ScaledWeights.of(weights, Scaling(*scaling))
+        recording.evaluations.append(Evaluation(int(steps), int(version), returns.ravel(), weights))
+    recording.chosen = {int(update): int(worker) for update, worker in content["chosen"].items()}
+    if content["branch"] is not None:
+        update, steps, exact = content["branch"]
+        recording.branch = Branch(int(update), int(steps), bool(exact))
     recording.replays = {int(k): _to_replay(each) for k, each in content["replays"].items()}
     for stored in content["stretches"]:
         recording.stretches.append(stretch := _to_stretch(stored, recording.layout))

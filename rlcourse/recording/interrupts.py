@@ -7,35 +7,43 @@ from contextlib import contextmanager
 
 
 class Interrupts:
-    """Between `hold` and `release` one interrupt is put off. A second one is not."""
+    """Between `hold` and `release` one interrupt is put off. A second one is not.
+
+    While `patient`, the first always waits for `let_through`.
+    """
 
     def __init__(self) -> None:
-        self.held = self.pending = False
+        self.held = self.pending = self.patient = False
 
     def hold(self) -> None:
         self.held = True
 
     def release(self) -> None:
         self.held = False
+        if self.pending and not self.patient:
+            self.let_through()
+
+    def let_through(self) -> None:
         if self.pending:
             self.pending = False
             raise KeyboardInterrupt
 
     @contextmanager
-    def watched(self) -> Iterator[None]:
+    def watched(self, patient: bool = False) -> Iterator[None]:
         in_main_thread = threading.current_thread() is threading.main_thread()
         if not in_main_thread or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
             yield
             return
+        self.patient = patient
         signal.signal(signal.SIGINT, self._arrive)
         try:
             yield
         finally:
             signal.signal(signal.SIGINT, signal.default_int_handler)
-            self.held = self.pending = False
+            self.held = self.pending = self.patient = False
 
     def _arrive(self, *_: object) -> None:
-        if not self.held or self.pending:
+        if self.pending or not (self.held or self.patient):
             raise KeyboardInterrupt
         self.pending = True
 

@@ -3,34 +3,24 @@
 import bisect
 import copy
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from rlcourse.maths.scaling import Scaling
+from rlcourse.recording.history import Branch, Evaluation, Leg
 from rlcourse.recording.interrupts import Interrupts
-from rlcourse.recording.sealing import Sealed
 from rlcourse.recording.table import Table
 from rlcourse.update.experience import Batch, Episode
 from rlcourse.update.layout import Layout
 from rlcourse.update.measures import Push
 from rlcourse.update.replay import Draw, Replay
-from rlcourse.update.server import CHECKPOINT_EVERY, Pull, Recipe
+from rlcourse.update.server import CHECKPOINT_EVERY, Pull
 from rlcourse.update.state import State
-from rlcourse.update.worker import Differentiator, arrays_of
+from rlcourse.update.worker import arrays_of
 
 _ARRAY_OVERHEAD = 150  # bytes that Python and NumPy spend on one array in a dict
-
-
-@dataclass(frozen=True)
-class Leg:
-    """The code of one call to `train`, as it was then. A resumed run has several legs."""
-
-    first: int  # update
-    code: Sealed[tuple[Any, Recipe]]  # the agent and the recipe
-    differentiator: Callable[[], Differentiator] | None  # None for a Recorder's loop
-    own_length: bool = False  # trained under format 1, with its biased losses
 
 
 @dataclass
@@ -74,15 +64,27 @@ class Recording:
         self.exact = True
         self.interrupts = Interrupts()
         self.observer: Callable[[int], None] | None = None  # told the number of steps so far
+        # A runner asks this between updates. It is where callbacks and evaluations take place.
+        self.should_stop: Callable[[], bool] = bool
+        self.steps = 0  # the most that any report has named
+        self.evaluate_every = 0  # steps; 0 for never
+        self.due: list[Pull] = []  # weights that wait for their evaluation
+        self.evaluations: list[Evaluation] = []
+        self.chosen: dict[int, int] = {}  # the workers that were picked by hand, by update
+        self.branch: Branch | None = None
 
-    def add(self, event: Push | Episode) -> None:
+    def add(self, event: Push | Episode | Pull) -> None:
         if isinstance(event, Episode):
             self.episodes.append(event)
+            steps = event.steps
+        elif isinstance(event, Pull):
+            self.due.append(event)
             steps = event.steps
         else:
             self._keep(event)
             self.table.add(event)
             steps = event.receipt.steps
+        self.steps = max(self.steps, steps)
         if self.observer is not None:
             self.observer(steps)
 
@@ -99,6 +101,11 @@ class Recording:
 
     def leg_of(self, update: int) -> Leg:
         return next(leg for leg in reversed(self.legs) if leg.first <= update)
+
+    def retire_env(self, env: Any) -> None:
+        """The latest leg was the last to be played in this environment."""
+        for leg in self.legs[-1:]:
+            self.legs[-1] = replace(leg, setup=replace(leg.setup, env=env))
 
     @property
     def last_time(self) -> float:
@@ -152,6 +159,8 @@ class Recording:
             twin.stretches[-1] = Stretch(**{k: copy.copy(v) for k, v in vars(last).items()})
             twin.stretches[-1].state = last.state
         twin.legs, twin.interrupts = list(self.legs), Interrupts()
+        twin.evaluations, twin.chosen, twin.due = list(self.evaluations), dict(self.chosen), []
+        twin.observer, twin.should_stop = None, bool
         return twin
 
     def trim(self) -> None:

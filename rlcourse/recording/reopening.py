@@ -41,11 +41,12 @@ class Reopener:
             warnings.warn(message, DriftWarning, stacklevel=3)
         return opened
 
-    def final_state(self) -> State:
-        """The server's state after the last recorded update."""
-        walk = _Walk(self.recording, self.recording.stretches[-1])
+    def state_before(self, update: int) -> State:
+        """The server's state before an update or, given their number, after the last."""
+        last = self.recording.table.rows - 1
+        walk = _Walk(self.recording, self.recording.stretch_of(min(update, last)))
         with one_thread():
-            while walk.next < self.recording.table.rows:
+            while walk.next < update:
                 walk.step()
         return walk.server.state
 
@@ -59,8 +60,8 @@ class Reopener:
             return ""
         which = f"Update {update}" + f" rests on update {where}, which" * (where != update)
         resumed = (
-            " If it was resumed with other code, give rl.load a list, with one for each call to "
-            "train: clip=[first, second]."
+            " If it was resumed or changed with other code, give rl.load a list, with one for each "
+            "call to train or change: clip=[first, second]."
         )
         return (
             f"{which} was rebuilt {off:.1%} away from the recorded one, in length or direction. "

@@ -50,12 +50,12 @@ class Sealed(Generic[T]):
 
     def as_it_was(self) -> T:
         """The original itself if nothing in it has changed, and otherwise a copy."""
-        return self.original if self._unchanged() else self.copy()
+        return self.original if self.unchanged() else self.copy()
 
     def for_one_use(self) -> T:
         """A copy that is not kept. While nothing has changed, it runs the user's own code, so
         that their classes are still their classes."""
-        if self._unchanged():
+        if self.unchanged():
             with contextlib.suppress(Exception):
                 return _unpack(*_Trial().pack(self.original))
         return self.copy()
@@ -75,7 +75,7 @@ class Sealed(Generic[T]):
     def __deepcopy__(self, memo: Any) -> "Sealed[T]":
         return self
 
-    def _unchanged(self) -> bool:
+    def unchanged(self) -> bool:
         with contextlib.suppress(Exception):
             pickled, shared = _Copier().pack(self.original)
             return pickled == self._pickled and all(

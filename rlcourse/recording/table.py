@@ -52,6 +52,12 @@ class Table:
                 column[update:] = array("f", [math.nan] * (update - len(column)))
             column.append(value)
 
+    def agrees(self, other: "Table", first: int, stop: int | None = None) -> bool:
+        """Whether those rows have the same numbers in both, to the bit. Signals are left out."""
+        end = max(self.rows, other.rows) if stop is None else stop
+        mine, theirs = self.part(first, end), other.part(first, end)
+        return (mine.numbers.tobytes(), mine.squares) == (theirs.numbers.tobytes(), theirs.squares)
+
     def part(self, first: int, stop: int) -> "Table":
         """A table of those rows."""
         part, size = Table(self.layers), (len(self.losses) + 1) * len(self.layers)

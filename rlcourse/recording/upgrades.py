@@ -21,4 +21,21 @@ def _from_1(content: dict[str, Any]) -> None:
         content["env"]["trace"] = None
 
 
-UPGRADES: dict[int, Callable[[dict[str, Any]], None]] = {1: _from_1}  # by the version they read
+def _from_2(content: dict[str, Any]) -> None:
+    """Version 2 has no signals or evaluations, and does not say how each leg was set up. That is
+    worked out as far as it can be. A fork finds out whether it is right."""
+    recording = content["recording"]
+    recording.update(signals=[], evaluate_every=0, evaluations=[], chosen={}, branch=None)
+    rows, legs = int(recording["rows"]), recording["legs"]
+    steps = [0, *recording["numbers"].reshape(rows, -1)[:, 5].tolist()] if rows else [0]
+    starts = [int(steps[leg["first"]]) for leg in legs]
+    ends = [*starts[1:], int(content["state"]["counters"][2])]
+    if len(legs) == 1:  # it may have been cut short
+        ends[0] = max(ends[0], legs[0]["recipe"]["settings"]["horizon"])
+    for leg, start, end in zip(legs, starts, ends, strict=True):
+        leg["setup"] = {"steps": start, "last_step": end, "restart": True, "new_env": False}
+        leg["setup"] |= {"seed": content["seed"], "runner": content["runner"], "env": None}
+
+
+# By the version that they read.
+UPGRADES: dict[int, Callable[[dict[str, Any]], None]] = {1: _from_1, 2: _from_2}

@@ -15,6 +15,7 @@ from rlcourse.recording.sealing import Pickler
 from rlcourse.update.experience import Episode, Rollout
 from rlcourse.update.measures import Push
 from rlcourse.update.replay import Replay
+from rlcourse.update.state import Pull
 from rlcourse.update.worker import Job, Stage, Worker
 
 _SEND_EVERY = 0.025  # seconds; a message for each update would keep the receiver busy
@@ -67,7 +68,7 @@ class Failed(NamedTuple):
         return error
 
 
-Report = Push | Episode | Stored | Finished | Failed
+Report = Push | Episode | Pull | Stored | Finished | Failed
 
 
 class Inbox:
@@ -87,7 +88,7 @@ class Inbox:
                 self.early[report.receipt.update] = report
                 while recording.table.rows in self.early:
                     recording.add(self.early.pop(recording.table.rows))
-            elif isinstance(report, Episode):
+            elif isinstance(report, Episode | Pull):
                 recording.add(report)
             elif isinstance(report, Stored):
                 job.replay(report.worker, report.capacity).add(report.rollout, **report.extras)

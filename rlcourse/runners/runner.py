@@ -20,7 +20,7 @@ class Runner(Protocol):
         """Whether its runs can be rebuilt exactly from the order of their pushes."""
 
     def run(self, job: Job, state: State, recording: Recording) -> None:
-        """Advance the job's workers until all have finished.
+        """Advance the job's workers until all have finished, or `recording.should_stop()`.
 
         Every report goes to `recording.add`, in the calling thread and with pushes in order.
         However this ends, `state`, `job.replays` and `job.memories` are left as far as the run

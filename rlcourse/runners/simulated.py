@@ -1,9 +1,8 @@
 """Any number of workers in one thread, on a made-up clock. One seed gives one result."""
 
-import heapq
+import contextlib
 import itertools
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -14,7 +13,7 @@ from rlcourse.recording.recording import Recording
 from rlcourse.update.experience import Episode
 from rlcourse.update.measures import Push
 from rlcourse.update.server import Server
-from rlcourse.update.state import State
+from rlcourse.update.state import Pull, State
 from rlcourse.update.worker import Job, Stage, Worker
 
 # The share of a turn that has passed at the end of each stage. It only shapes the timeline.
@@ -65,22 +64,8 @@ class Simulated:
         return len(self.speeds) if self.speeds else None
 
     def run(self, job: Job, state: State, recording: Recording) -> None:
-        self._check(job)
-        server = Server(state, job.recipe, job.layout, checkpoints=job.record)
-        with ExitStack() as closing:
-            simulation = _Simulation(server, recording)
-            for number in range(job.recipe.workers):
-                if self.order and number not in self.order:
-                    server.leave()
-                    continue
-                worker = Worker(number, job, server, simulation.report, lambda: simulation.now)
-                closing.callback(worker.close)
-                simulation.add(number, worker.stages(self.split_apply))
-            if self.order:
-                simulation.in_order(self.order)
-            else:
-                speeds = self.speeds or [1.0] * job.recipe.workers
-                simulation.at_speeds(speeds, self.jitter, np.random.default_rng(job.seed))
+        with contextlib.closing(Simulation(self, job, state, recording)) as simulation:
+            simulation.play()
 
     def _check(self, job: Job) -> None:
         workers, chief = job.recipe.workers, job.recipe.chief
@@ -98,43 +83,53 @@ class Simulated:
             )
 
 
-class _Simulation:
-    """The paused workers and the clock."""
+class Simulation:
+    """The paused workers and the clock. `train` plays it to the end, and a `Trainer` in pieces."""
 
-    def __init__(self, server: Server, recording: Recording) -> None:
-        self.server, self.recording = server, recording
-        self.now = recording.last_time
+    def __init__(self, settings: Simulated, job: Job, state: State, recording: Recording) -> None:
+        settings._check(job)
+        self.settings, self.job, self.recording = settings, job, recording
+        self.server = Server(state, job.recipe, job.layout, checkpoints=job.record)
+        self.now, self.rng = recording.last_time, np.random.default_rng(job.seed)
+        self.speeds = settings.speeds or [1.0] * job.recipe.workers
+        self.order = itertools.cycle(settings.order or ())
+        self.workers: dict[int, Worker] = {}
         self.stages: dict[int, Iterator[Stage]] = {}  # of the workers that have not finished
-        self.waiting: list[int] = []
+        self.due: dict[int, tuple[float, int]] = {}  # of those that are ready: when, and who
+        self.waiting: list[int] = []  # for the chief
+        self.moving: int | None = None  # in its turn just now
+        self.closed = False
+        stagger = 0 if job.recipe.synchronous else 1 / len(self.speeds)
+        try:
+            for number in range(job.recipe.workers):
+                if settings.order and number not in settings.order:
+                    self.server.leave()
+                    continue
+                self.workers[number] = Worker(number, job, self.server, self._report, self._clock)
+                self._start(number, number * stagger / max(self.speeds))
+        except BaseException:
+            self.close()
+            raise
 
-    def add(self, number: int, stages: Iterator[Stage]) -> None:
-        self.stages[number] = stages
-        next(stages)  # all read the first weights
+    def play(self, choose: Callable[[], int | None] = lambda: None) -> None:
+        """One turn after another. `choose` may name a worker, who then goes out of turn."""
+        while not self.recording.should_stop() and self.due:
+            number = self._next(choose())
+            ready = self._turn(number)
+            del self.due[number]
+            for each in ready:
+                self.due[each] = self.now + self._duration(each), each
 
-    def report(self, event: Push | Episode) -> None:
-        if isinstance(event, Push):
-            start = event.times[0]
-            event.times[:] = [start + share * (self.now - start) for share in _SHARES]
-        self.recording.add(event)
-
-    def in_order(self, order: Sequence[int]) -> None:
-        for number in itertools.cycle(order):
-            if not self.stages:
-                return
-            if number in self.stages and number not in self.waiting:
-                self.now += 1 / len(set(order))
-                self._turn(number)
-
-    def at_speeds(self, speeds: Sequence[float], jitter: float, rng: np.random.Generator) -> None:
-        def duration(number: int) -> float:
-            return (rng.lognormal(0, jitter) if jitter else 1.0) / speeds[number]
-
-        stagger = 0 if self.server.recipe.synchronous else 1 / len(speeds)
-        due = sorted((self.now + duration(n) + n * stagger / max(speeds), n) for n in self.stages)
-        while due:
-            self.now, number = heapq.heappop(due)
-            for ready in self._turn(number):
-                heapq.heappush(due, (self.now + duration(ready), ready))
+    def _next(self, chosen: int | None) -> int:
+        """Move the clock on, and say whose turn it is."""
+        when, first = min(self.due.values())
+        if not self.settings.order and chosen in (None, first) and when >= self.now:
+            self.now = when
+            return first
+        self.now += 1 / len(self.workers)
+        if chosen is not None:
+            return chosen
+        return next(n for n in self.order if n in self.due) if self.settings.order else first
 
     def _turn(self, number: int) -> list[int]:
         """Give a worker its turn, then wake those who waited for it. Returns who is now ready."""
@@ -147,16 +142,77 @@ class _Simulation:
 
     def _advance(self, number: int) -> bool:
         """Run a worker up to its next read. False if it must wait instead, or has finished."""
-        interrupts = self.recording.interrupts
+        interrupts, self.moving, ready = self.recording.interrupts, number, False
         for stage in self.stages[number]:
             if stage is Stage.CLIP:  # a push and its record must not be parted
                 interrupts.hold()
                 continue
             interrupts.release()
-            if stage is Stage.READ or stage is Stage.FETCH:
-                return True
+            if ready := stage is Stage.READ or stage is Stage.FETCH:
+                break
             if stage is Stage.WAIT:
                 self.waiting.append(number)
-                return False
-        del self.stages[number]
-        return False
+                break
+        else:
+            del self.stages[number]
+        self.moving = None
+        return ready
+
+    def _start(self, number: int, delay: float = 0.0) -> None:
+        self.stages[number] = self.workers[number].stages(self.settings.split_apply)
+        next(self.stages[number])  # it reads the weights
+        self.due[number] = self.now + self._duration(number) + delay, number
+
+    def _duration(self, number: int) -> float:
+        jitter = self.settings.jitter
+        return (self.rng.lognormal(0, jitter) if jitter else 1.0) / self.speeds[number]
+
+    def _clock(self) -> float:
+        return self.now
+
+    def _report(self, event: Push | Episode | Pull) -> None:
+        if isinstance(event, Push):
+            start = event.times[0]
+            event.times[:] = [start + share * (self.now - start) for share in _SHARES]
+        self.recording.add(event)
+
+    # The rest serves a `Trainer` or a fork, between two turns.
+
+    def status(self, number: int) -> str:
+        return "ready" if number in self.due else "waiting" if number in self.stages else "finished"
+
+    def follow(self, new_env: bool, new_seed: bool) -> None:
+        """The job has been changed. Each worker keeps its weights and its remaining batches."""
+        job, server = self.job, self.server
+        server.follow(job.recipe)
+        if new_seed:
+            self.rng = np.random.default_rng([job.seed, server.state.pushes])
+        for number, worker in self.workers.items():
+            actor = worker.actor
+            actor.agent = job.agent
+            if new_seed:
+                actor.rng = np.random.default_rng([job.seed, number, server.state.steps])
+            if new_env:
+                actor.env, old = job.make_env(number), actor.env
+                actor.observation = None
+                if old.unwrapped is not actor.env.unwrapped:
+                    old.close()
+            if new_env or new_seed:
+                actor.env_seed = int(actor.rng.integers(2**31))
+            if number not in self.stages and server.state.steps < job.last_step:
+                server.state.working += 1  # it had finished, but there are more steps now
+                self._start(number)
+
+    def revive(self) -> bool:
+        """If an error ended a worker's turn, let it begin again, in a new episode."""
+        number, self.moving = self.moving, None
+        if number is not None:
+            self.workers[number].actor.observation = None
+            self._start(number)
+        return number is not None
+
+    def close(self) -> None:
+        with contextlib.ExitStack() as closing:
+            for worker in self.workers.values() if not self.closed else ():
+                closing.callback(worker.close)
+            self.closed = True

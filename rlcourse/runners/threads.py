@@ -68,6 +68,8 @@ class Threads:
                     thread.start()
                 while any(thread.is_alive() for thread in threads) and not stop.wait(0.02):
                     collect()
+                    if recording.should_stop():
+                        break
             finally:
                 stop.set()
                 deadline = time.monotonic() + _PATIENCE

@@ -103,10 +103,14 @@ class Server:
         lock: AbstractContextManager[Any] | None = None,
         ledger: AbstractContextManager[Any] | None = None,
     ) -> None:
-        self.state, self.recipe, self.layout, self.checkpoints = state, recipe, layout, checkpoints
+        self.state, self.layout, self.checkpoints = state, layout, checkpoints
         self.lock, self.ledger = lock or nullcontext(), ledger or nullcontext()
-        self.watchful = checkpoints and recipe.has_own_code  # only that can change after saving
         self.last_applied: np.ndarray | None = None  # what the optimizer was given last
+        self.follow(recipe)
+
+    def follow(self, recipe: Recipe) -> None:
+        self.recipe = recipe
+        self.watchful = self.checkpoints and recipe.has_own_code  # only that can change once saved
 
     def pull(self) -> Pull:
         state = self.state

@@ -35,14 +35,14 @@ class Stage(Enum):
 
 class Worker:
     """Plays, differentiates and pushes. `stages()` pauses after each stage, and a runner decides
-    who moves next. Finished episodes and pushes go to `report`."""
+    who moves next. Pushes, finished episodes and weights to evaluate go to `report`."""
 
     def __init__(
         self,
         number: int,
         job: "Job",
         server: Server,
-        report: Callable[[Push | Episode], None],
+        report: Callable[[Push | Episode | Pull], None],
         clock: Callable[[], float] = time.perf_counter,
         make_replay: Callable[[int], Replay] | None = None,
     ) -> None:
@@ -67,7 +67,7 @@ class Worker:
         batches: Iterator[Batch | Draw] = iter(())
         while True:
             self.times = [self.clock()]
-            read = server.pull()
+            self.read = read = server.pull()
             actor.load(read.weights, read.moments)
             yield Stage.READ
 
@@ -89,6 +89,8 @@ class Worker:
             )
             if not math.isfinite(sum(map(norm, gradients))):
                 raise _not_finite(losses, gradients, server.pushes(), self.number)
+            if job.losses and list(losses) != job.losses:
+                raise ValueError(_OTHER_LOSSES.format(job.losses, list(losses)))
             yield Stage.DIFFERENTIATE
 
             clipped, base, receipt = yield from clip_then_push(
@@ -132,6 +134,9 @@ class Worker:
         steps = self.server.count(len(rollout.rewards), moments)
         if rollout.terminated or rollout.truncated:
             self.report(Episode(self.number, steps, total_reward, length))
+        every = self.job.evaluate_every
+        if every and steps % every < len(rollout.rewards) and steps < self.job.last_step:
+            self.report(self.server.pull()._replace(steps=steps))
 
 
 def clip_then_push(
@@ -198,6 +203,8 @@ class Job:
     # By worker; these outlive the run, for reopening and resuming.
     replays: dict[int, Replay] = field(default_factory=dict)
     memories: dict[int, dict[str, np.ndarray]] = field(default_factory=dict)
+    evaluate_every: int = 0  # steps
+    losses: list[str] = field(default_factory=list)  # their names, if the run already has updates
 
     def replay(self, worker: int, capacity: int) -> Replay:
         """A worker's replay: the one from before resuming, or a new one."""
@@ -239,3 +246,4 @@ def _not_finite(
 
 
 _IDLE = "{}.batches neither took a step nor yielded a batch. Call actor.rollout(length) in it."
+_OTHER_LOSSES = "A run keeps its losses: they were {}, and cannot become {}. Train anew for that."

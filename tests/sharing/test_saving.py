@@ -38,7 +38,7 @@ def test_a_loaded_run_is_the_same_run_and_resumes_alike(agent, env, options, tmp
     loaded = rl.load(tmp_path / "run.rlrun")
     assert (loaded.agent, loaded.recipe, repr(loaded)) == (run.agent, run.recipe, repr(run))
     assert loaded.reference_returns == run.reference_returns
-    assert all(np.array_equal(loaded.updates[name], run.updates[name]) for name in run.updates)
+    np.testing.assert_equal(dict(loaded.updates), dict(run.updates))
     for k in (0, run.updates.rows // 2, -1):
         assert np.array_equal(loaded.update(k).weights_after, run.update(k).weights_after)
     assert np.array_equal(loaded.evaluate(2), run.evaluate(2))

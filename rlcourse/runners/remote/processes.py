@@ -90,7 +90,8 @@ class _Team:
             child.send(zero)
 
     def follow(self) -> None:
-        self._listen(lambda: len(self.inbox.finished) == len(self.children))
+        inbox, count = self.inbox, len(self.children)
+        self._listen(lambda: len(inbox.finished) == count or inbox.recording.should_stop())
 
     def end(self) -> None:
         """Ask all to stop, take their last reports, and end those that do not."""

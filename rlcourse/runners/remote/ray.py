@@ -110,6 +110,8 @@ class _Team:
                     "of memory, or its node left the cluster or lacks rlcourse. The others were "
                     "stopped. Try fewer workers, or rl.Simulated() to see an error directly."
                 ) from account
+            if self.inbox.recording.should_stop():
+                return
 
     def end(self) -> None:
         """Ask all to stop, take their last reports and the server's state, and end every actor."""

@@ -1,0 +1,59 @@
+"""What happened to a run between its updates: changes, evaluations and forks."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rlcourse.recording.sealing import Sealed
+from rlcourse.update.server import Recipe
+from rlcourse.update.worker import Differentiator
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What it takes to play a leg again, besides its code."""
+
+    steps: int = 0  # of all workers, when it began
+    last_step: int = 0  # at which the workers would stop
+    seed: int = 0
+    runner: Any = None
+    restart: bool = True  # it began with new workers, as a call to `train` does
+    new_env: bool = False
+    env: Any = None  # its `KeptEnv`; None if it is the next leg's or, for the last, the run's
+
+
+@dataclass(frozen=True)
+class Leg:
+    """A part of a run under one code, as that was then. Resuming or changing begins another."""
+
+    first: int  # update
+    code: Sealed[tuple[Any, Recipe]]  # the agent and the recipe
+    differentiator: Callable[[], Differentiator] | None  # None for a Recorder's loop
+    own_length: bool = False  # trained under format 1, with its biased losses
+    setup: Setup = Setup()
+
+
+class Evaluation(NamedTuple):
+    """Greedy episodes, played aside while the run was training."""
+
+    steps: int  # of training, so far
+    version: int  # of the weights
+    returns: np.ndarray
+    weights: np.ndarray | None  # kept only if these were the best so far in this environment
+
+    @property
+    def mean(self) -> float:
+        return float(self.returns.mean())
+
+    def __repr__(self) -> str:
+        return f"<Evaluation at {self.steps:,} steps: {self.mean:.1f}>"
+
+
+class Branch(NamedTuple):
+    """Where a fork left the run that it came from."""
+
+    update: int  # the first that may differ
+    steps: int
+    exact: bool  # False if it had to go on with new episodes

@@ -1,0 +1,65 @@
+"""Cut a recording back to the moment before one of its updates."""
+
+import dataclasses
+
+import numpy as np
+
+from rlcourse.recording.recording import Recording
+from rlcourse.update.replay import BLOCK, Draw, Replay
+
+
+def steps_before(recording: Recording, update: int) -> int:
+    return int(recording.table.row(update - 1)["steps"]) if update else 0
+
+
+def rewound(recording: Recording, update: int) -> Recording:
+    """A copy without that update or any later one. A replay ends where it was last drawn from."""
+    past, steps = recording.continued(), steps_before(recording, update)
+    past.table = recording.table.part(0, update)
+    past.episodes = [each for each in past.episodes if each.steps <= steps]
+    past.legs = [leg for leg in past.legs if leg.first <= update]
+    past.chosen = {k: worker for k, worker in past.chosen.items() if k < update}
+    past.stretches = [each for each in past.stretches if each.first < update]
+
+    ends: dict[int, int] = {}  # by worker
+    for stretch in past.stretches:
+        for k, batch in zip(range(stretch.first, update), stretch.batches, strict=False):
+            if isinstance(batch, Draw):
+                ends[int(past.table.row(k)["worker"])] = batch.end
+    past.replays = {worker: _until(past.replays[worker], rows) for worker, rows in ends.items()}
+
+    for last in past.stretches[-1:]:
+        kept = slice(update - last.first)
+        past.stretches[-1] = dataclasses.replace(
+            last,
+            batches=last.batches[kept],
+            fingerprints=last.fingerprints[kept],
+            scalings=last.scalings[kept],
+            rows={n: (first, ends[n]) for n, (first, _) in last.rows.items() if n in ends},
+        )
+    return past
+
+
+def _until(replay: Replay, rows: int) -> Replay:
+    """As it was when it held that many rows. Overwritten blocks come back into the ring."""
+
+    def place(block: int) -> slice:
+        return slice(block * BLOCK % replay.size, block * BLOCK % replay.size + BLOCK)
+
+    in_ring = replay.size // BLOCK
+    blocks = replay.past | {
+        block: {name: column[place(block)] for name, column in replay.ring.items()}
+        for block in range(max(replay.blocks - in_ring, 0), replay.blocks)
+    }
+    twin = Replay(replay.capacity, replay.keep_past)
+    twin.rows, twin.blocks = rows, rows // BLOCK + 1
+    twin.ring = {name: np.zeros_like(column) for name, column in replay.ring.items()}
+    for block, columns in blocks.items():
+        if block < twin.blocks - in_ring:
+            twin.past[block] = {name: column.copy() for name, column in columns.items()}
+        elif block < twin.blocks:
+            for name, column in columns.items():
+                twin.ring[name][place(block)] = column
+    at, end = rows % twin.size, place(twin.blocks - 1).stop
+    twin.ring["is_step"][at:end] = twin.ring["is_terminal"][at + 1 : end] = False
+    return twin

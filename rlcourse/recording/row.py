@@ -1,0 +1,68 @@
+"""One update's numbers, as a callback or a breakpoint sees them."""
+
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from rlcourse.recording.recording import Recording
+from rlcourse.recording.table import Updates
+
+# Not measured on every update, so an early row may come before the first measurement.
+_NOW_AND_THEN = ("kl", "changed_actions", "saturated")
+
+
+class Row(Mapping[str, Any]):
+    """Each column of `run.updates`, as `row.entropy` or `row["entropy"]`, and two more:
+
+    mean_return    of the latest 20 training episodes; NaN before the first has ended
+    evaluation     the mean return of the latest evaluation; NaN before the first
+    """
+
+    _never_changes = True
+
+    def __init__(self, recording: Recording, update: int) -> None:
+        self._table, self.update = recording.table.part(update, update + 1), update
+        self.steps = steps = int(self._table.row(0)["steps"])
+        ended = [each for each in recording.episodes[-100:] if each.steps <= steps][-20:]
+        rated = next((each for each in recording.evaluations[::-1] if each.steps <= steps), None)
+        self.mean_return = sum(e.total_reward for e in ended) / len(ended) if ended else np.nan
+        self.evaluation = np.nan if rated is None else rated.mean
+
+    @cached_property
+    def _values(self) -> dict[str, Any]:
+        values = {name: column[0].item() for name, column in Updates(self._table).items()}
+        del values["took_effect"]  # that depends on what comes later
+        return values | {name: vars(self)[name] for name in ("update", "mean_return", "evaluation")}
+
+    def __getitem__(self, name: str) -> Any:
+        if signal := self._table.signals.get(name):  # the usual case, and much quicker
+            return signal[0]
+        if name in self._values or name in _NOW_AND_THEN:
+            return self._values.get(name, np.nan)
+        raise KeyError(f"This run's rows have no {name!r}. They have: {', '.join(self)}.")
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        try:
+            return self[name]
+        except KeyError as error:
+            raise AttributeError(*error.args) from None
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._values)
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *self]
+
+    def __repr__(self) -> str:
+        shown = ["mean_return", "evaluation", *Updates(self._table).signals]
+        numbers = "".join(
+            f", {name} {self[name]:.3g}" for name in shown if self[name] == self[name]
+        )
+        return f"<Update {self.update}: worker {self.worker}, {self.steps:,} steps{numbers}>"
