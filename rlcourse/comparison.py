@@ -13,6 +13,7 @@ import numpy as np
 
 from rlcourse.machinery import spreading
 from rlcourse.maths import checks
+from rlcourse.recording.history import parting
 from rlcourse.recording.interrupts import explain
 from rlcourse.run import Run
 from rlcourse.runners.remote.processes import Processes
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 
 POINTS = 40  # on a curve
 AVERAGE = "return averaged over training"
+AFTER_FORK = "return averaged after the fork"
 
 
 class Interval(NamedTuple):
@@ -53,6 +55,7 @@ class Comparison:
     references: dict[str, float] = field(default_factory=dict)
     stored: bool = False  # read from a file, not trained just now
     runs: dict[str, list[Run]] = field(default_factory=dict)
+    forks: list[int] = field(default_factory=list)  # for each seed, the step where its runs part
 
     @classmethod
     def of(
@@ -66,13 +69,20 @@ class Comparison:
         last = max(run.steps for each in kept.values() for run in each)
         edges = np.linspace(0, last, POINTS + 1)
         curves = {name: np.array([_curve(r, edges) for r in each]) for name, each in kept.items()}
+        forks = _forks(list(kept.values()))
         scores = {
-            name: np.array([float(np.mean((score or _average)(run))) for run in each])
+            name: np.array(
+                [
+                    float(np.mean(score(run))) if score else _average(run, forks[k] if forks else 0)
+                    for k, run in enumerate(each)
+                ]
+            )
             for name, each in kept.items()
         }
-        measure = measure or (AVERAGE if score is None else "score")
+        measure = measure or ("score" if score else AFTER_FORK if forks else AVERAGE)
         references = next(iter(kept.values()))[0].reference_returns
-        return cls((edges[1:] + edges[:-1]) / 2, curves, scores, measure, references, runs=kept)
+        steps = (edges[1:] + edges[:-1]) / 2
+        return cls(steps, curves, scores, measure, references, runs=kept, forks=forks)
 
     @property
     def seeds(self) -> int:
@@ -154,8 +164,9 @@ def compare(
     """Call each `f(seed) -> Run` for seeds 0 to `seeds` - 1, and compare each with the first.
 
     A run's score is its return averaged over training, unless `score(run)` gives another, such as
-    `rl.Run.evaluate`; `measure` names it. After an interrupt or an error, `rl.last_run()` is the
-    unfinished run and `rl.last_comparison()` compares the finished ones.
+    `rl.Run.evaluate`; `measure` names it. If any run is a fork, the average leaves out the past,
+    for the other variants too. After an interrupt or an error, `rl.last_run()` is the unfinished
+    run and `rl.last_comparison()` compares the finished ones.
 
     With `runner=rl.Processes()` or `rl.Ray()`, the runs are trained side by side, one to a core,
     with the same results. An unfinished run is then not kept.
@@ -230,9 +241,10 @@ def _check_result(run: Any, name: str, earlier: list[Run]) -> None:
     if not hasattr(run, "episode_returns"):
         raise TypeError(f"The variant {name!r} returned {run!r}. It must return rl.train's run.")
     if any(run.seed == other.seed for other in earlier):
+        call = "run.fork" if getattr(run, "branch", None) else "rl.train"
         raise ValueError(
             f"The variant {name!r} trained with seed {run.seed} twice, which would make its "
-            "interval falsely narrow. Pass the seed on: lambda seed: rl.train(..., seed=seed)."
+            f"interval falsely narrow. Pass the seed on: lambda seed: {call}(..., seed=seed)."
         )
 
 
@@ -247,9 +259,20 @@ def _curve(run: Run, edges: np.ndarray) -> np.ndarray:
     return np.where(edges[:-1] < run.steps, np.interp(range(len(counts)), filled, means), np.nan)
 
 
-def _average(run: Run) -> float:
+def _average(run: Run, after: int = 0) -> float:
     """Averaged over steps, not episodes: short, bad episodes are many."""
-    return float(_curve(run, np.linspace(0, run.steps, POINTS + 1)).mean())
+    first = after + 0.5 * bool(after)  # an episode that ended on the fork's step is in the past
+    if first >= run.steps:
+        return np.nan
+    return float(_curve(run, np.linspace(first, run.steps, POINTS + 1)).mean())
+
+
+def _forks(variants: list[list[Run]]) -> list[int]:
+    """Where the runs of each seed part. Empty if there is no fork among them."""
+    seeds = range(max(map(len, variants)))
+    found = [parting([runs[k] for runs in variants if k < len(runs)]) for k in seeds]
+    known = [steps for steps in found if steps is not None]
+    return [min(known) if steps is None else steps for steps in found] if known else []
 
 
 def _interval(samples: np.ndarray) -> tuple[Any, Any, Any]:

@@ -269,6 +269,10 @@ class Run:
         """`updates` as a pandas DataFrame."""
         return exports.dataframe(self)
 
+    def to_tensorboard(self, folder: FilePath) -> None:
+        """Write the returns and the columns of `updates`, for `tensorboard --logdir`."""
+        exports.write_tensorboard(self, folder)
+
     def to_gif(self, path: FilePath, seed: int = 1, **options: Any) -> None:
         """Write one episode as a film. It takes the options of `play`."""
         exports.write_gif(self.play(seed, **options), path)

@@ -36,7 +36,8 @@ def stored(name: str) -> Any:
         for part in ("curves", "scores")
     )
     steps = np.array(content["steps"])
-    return Comparison(steps, curves, scores, content["measure"], content["references"], stored=True)
+    measure, references, forks = content["measure"], content["references"], content.get("forks", [])
+    return Comparison(steps, curves, scores, measure, references, stored=True, forks=forks)
 
 
 def all_experiments() -> dict[str, Callable[[], Any]]:
@@ -55,7 +56,7 @@ def regenerate(names: list[str]) -> None:
         sys.exit(f"There is no experiment {unknown[0]!r}. There are: {', '.join(known)}.")
     for name in names or known:
         result = known[name]()
-        parts = ("steps", "curves", "scores", "measure", "references")
+        parts = ("steps", "curves", "scores", "measure", "references", "forks")
         is_comparison = isinstance(result, Comparison)
         content = {p: getattr(result, p) for p in parts} if is_comparison else {"data": result}
         text = json.dumps(content, default=lambda array: array.tolist())

@@ -1,11 +1,13 @@
-"""A run as a page, a table or a film, for people and programs without rlcourse."""
+"""A run as a page, a table, a log or a film, for people and programs without rlcourse."""
 
 import csv
 import io
 import mimetypes
+import time
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from PIL import Image
 
 from rlcourse.machinery.playing import Played
@@ -53,6 +55,42 @@ def dataframe(run: Any) -> Any:
     except ImportError:
         raise ImportError("to_dataframe needs pandas. Run: pip install pandas") from None
     return pandas.DataFrame(dict(run.updates))
+
+
+def write_tensorboard(run: Any, folder: FilePath) -> None:
+    """Scalars against environment steps. TensorFlow has the format, so this needs no TensorBoard."""
+    import tensorflow as tf
+
+    folder = Path(folder).expanduser()
+    if folder.is_file():
+        raise NotADirectoryError(f"{folder} is a file. Name a folder, such as logs/a3c.")
+    if any(folder.glob("*tfevents*")):
+        raise FileExistsError(
+            f"{folder} already holds a log, and TensorBoard would draw both as one run. Give each "
+            f"run a folder of its own, such as {folder.parent / (folder.name + '_2')}."
+        )
+    updates, rated = run.updates, run.evaluations
+    series = {
+        "return/episode": (run.episode_steps, run.episode_returns),
+        "return/evaluation": ([each.steps for each in rated], [each.mean for each in rated]),
+    }
+    for name, column in updates.items():
+        if column.dtype.kind != "U" and name != "steps" and not name.startswith("time_"):
+            group = "signals" if name in updates.signals else "updates"
+            series[f"{group}/{name}"] = updates.steps, column
+    events = [tf.compat.v1.Event(wall_time=time.time(), file_version="brain.Event:2")]
+    at: dict[tuple[int, int], Any] = {}  # by step, and by place among the updates on that step
+    for tag, (steps, values) in series.items():
+        places = np.arange(len(steps)) - np.searchsorted(steps, steps)
+        for step, place, value in zip(steps, places.tolist(), values, strict=True):
+            if np.isfinite(value):
+                if (step, place) not in at:
+                    at[step, place] = tf.compat.v1.Event(wall_time=time.time(), step=int(step))
+                at[step, place].summary.value.add(tag=tag, simple_value=value)
+    folder.mkdir(parents=True, exist_ok=True)
+    with tf.io.TFRecordWriter(str(folder.absolute() / "events.out.tfevents.rlcourse")) as log:
+        for event in (*events, *(at[key] for key in sorted(at))):
+            log.write(event.SerializeToString())
 
 
 def write_gif(played: Played, path: FilePath) -> None:

@@ -1,6 +1,6 @@
 """What happened to a run between its updates: changes, evaluations and forks."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -57,3 +57,18 @@ class Branch(NamedTuple):
     update: int  # the first that may differ
     steps: int
     exact: bool  # False if it had to go on with new episodes
+
+
+def share_past(runs: Sequence[Any], steps: int) -> bool:
+    """Whether the runs had the same episodes, up to that step."""
+    pasts = [
+        np.array([run.episode_steps, run.episode_returns])[:, run.episode_steps <= steps]
+        for run in runs
+    ]
+    return all(np.array_equal(pasts[0], other, equal_nan=True) for other in pasts)
+
+
+def parting(runs: Sequence[Any]) -> int | None:
+    """The step of the latest fork whose past all the runs share, or else of the earliest fork."""
+    forks = sorted({run.branch.steps for run in runs if getattr(run, "branch", None)})
+    return max((at for at in forks if share_past(runs, at)), default=min(forks, default=None))

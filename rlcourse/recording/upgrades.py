@@ -24,8 +24,8 @@ def _from_1(content: dict[str, Any]) -> None:
 def _from_2(content: dict[str, Any]) -> None:
     """Version 2 has no signals or evaluations, and does not say how each leg was set up. That is
     worked out as far as it can be. A fork finds out whether it is right."""
-    recording = content["recording"]
-    recording.update(signals=[], evaluate_every=0, evaluations=[], chosen={}, branch=None)
+    none = {"signals": [], "evaluate_every": 0, "evaluations": [], "chosen": {}, "branch": None}
+    content["recording"] = recording = none | content["recording"]
     rows, legs = int(recording["rows"]), recording["legs"]
     steps = [0, *recording["numbers"].reshape(rows, -1)[:, 5].tolist()] if rows else [0]
     starts = [int(steps[leg["first"]]) for leg in legs]

@@ -1,4 +1,4 @@
-"""Learning curves: of one run, and of a comparison over seeds."""
+"""Curves: of one run, of several, and of a comparison over seeds."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,11 +7,21 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
 from rlcourse.maths import checks
+from rlcourse.recording.history import share_past
 from rlcourse.views.handed import Comparison, Run
 from rlcourse.views.style import COLOURS, figure, literal, series_style
+
+_DOTS: dict[str, Any] = {
+    "marker": ".",
+    "ls": "",
+    "color": COLOURS["neutral"],
+    "alpha": 0.35,
+    "ms": 3,
+}
 
 
 def smooth(values: ArrayLike, window: int = 20) -> np.ndarray:
@@ -26,38 +36,138 @@ def smooth(values: ArrayLike, window: int = 20) -> np.ndarray:
     return totals / np.minimum(np.arange(1, len(totals) + 1), window)
 
 
-def plot(what: Any, ax: Axes | None = None, window: int = 20) -> Figure:
-    """Draw a run's learning curve, several ({name: run}), or a comparison. Returns the figure."""
-    if hasattr(what, "verdict"):
+def plot(
+    what: Any, ax: Axes | str | None = None, window: int = 20, column: str | None = None
+) -> Figure:
+    """Draw the learning curve of a run, of several ({name: run or runs}), or of a comparison.
+
+    `plot(run, "entropy")` or `column=` draws that column of `run.updates` instead. Forks branch
+    from the past that they share. Returns the figure.
+    """
+    if isinstance(ax, str):
+        ax, column = None, ax
+    if hasattr(what, "verdict") and column is None:
         return what.plot(ax)
-    runs = what if isinstance(what, Mapping) else {None: what}
-    if not runs or not all(hasattr(run, "episode_returns") for run in runs.values()):
-        raise TypeError(f"plot takes a run, a dict of runs or a comparison, not {what!r}.")
+    groups = _groups(what)
     checks.whole("window", window)
+    runs = [run for group in groups.values() for run in group]
+    lines = {id(run): _line(run, column, window) for run in runs}  # so a mistake opens no figure
     if ax is None:
         _, ax = figure()
-    assert ax is not None
-    if None in runs:
+    assert isinstance(ax, Axes)
+    if hasattr(what, "episode_returns"):
         no_episodes = getattr(what, "own_loop", False) and not len(what.episode_returns)
-        (_draw_losses if no_episodes else draw_run)(ax, what, window)
+        if column is not None:
+            _draw_column(ax, what, column, lines[id(what)], window)
+        else:
+            (_draw_losses if no_episodes else draw_run)(ax, what, window)
         ax.set_title(literal(what.name), fontsize=11)
     else:
-        for i, (name, run) in enumerate(runs.items()):
-            curve = smooth(run.episode_returns, window)
-            ax.plot(run.episode_steps, curve, label=literal(name), **series_style(i))
-        _finish(ax, next(iter(runs.values())).reference_returns, f"return (mean of {window})")
+        _draw_several(ax, groups, lines)
+        label = f"{literal(column or 'return')} ({_average_of(column)} of {window})"
+        _finish(ax, {} if column else runs[0].reference_returns, label)
+    if column is not None:
+        _scale(ax, column)
     return _figure_of(ax)
+
+
+def _groups(what: Any) -> dict[str, list[Run]]:
+    named = what.runs if hasattr(what, "verdict") else what
+    if hasattr(what, "verdict") and not named:
+        raise ValueError("A stored comparison has only its returns. Plot a live run's columns.")
+    if isinstance(named, list | tuple):
+        named = {f"{k + 1}: {getattr(run, 'name', '')}": run for k, run in enumerate(named)}
+    named = named if isinstance(named, Mapping) else {"": named}
+    groups = {
+        k: list(each) if isinstance(each, list | tuple) else [each] for k, each in named.items()
+    }
+    runs = [run for group in groups.values() for run in group]
+    if not runs or not all(hasattr(run, "episode_returns") for run in runs):
+        raise TypeError(f"plot takes a run, a dict of runs or a comparison, not {what!r}.")
+    return groups
+
+
+def _line(run: Run, column: str | None, window: int) -> tuple[np.ndarray, np.ndarray]:
+    """Steps and smoothed values. Updates on which a column was not measured are left out."""
+    if column is None:
+        return run.episode_steps, smooth(run.episode_returns, window)
+    if not hasattr(run, "updates"):
+        raise TypeError(f"{run.name} has no updates, so only its return can be drawn.")
+    steps, values = run.updates.steps, run.updates[column]
+    if values.dtype.kind == "U":  # the status
+        return steps, values
+    steps, values = steps[np.isfinite(values)], values[np.isfinite(values)]
+    if _average_of(column) == "mean" or not len(values):
+        return steps, smooth(values, window)
+    early = np.append(np.full(window - 1, np.nan), values)
+    return steps, np.nanmedian(sliding_window_view(early, window), axis=1)
+
+
+def _average_of(column: str | None) -> str:
+    """One batch of nearly equal returns can have an explained variance of minus thousands."""
+    return "median" if column == "explained_variance" else "mean"
+
+
+def _draw_column(ax: Axes, run: Run, column: str, line: Any, window: int) -> None:
+    values, label = run.updates[column], f"{_average_of(column)} of the last {window}"
+    ax.plot(run.updates.steps, values, label="one update", **_DOTS)
+    if values.dtype.kind != "U":
+        ax.plot(*line, color=COLOURS["ink"], label=label)
+    _mark_forks(ax, [run.branch.steps] if run.branch else [])
+    _finish(ax, {}, literal(column))
+
+
+def _scale(ax: Axes, column: str) -> None:
+    drawn = [np.asarray(each.get_ydata()) for each in ax.lines if each.get_gid() != "fork"]
+    values = np.concatenate([np.zeros(0), *(each for each in drawn if each.dtype.kind != "U")])
+    values = values[np.isfinite(values)]
+    above = values[values > 0]
+    if column == "explained_variance" and (values < -1).any():
+        ax.set_ylim(-1, 1.05)
+        ax.set_ylabel(f"{ax.get_ylabel()}\nbelow −1 is off the chart")
+    elif len(above) > 0.99 * len(values) and above.max() > 1000 * np.quantile(above, 0.1):
+        ax.set_yscale("log")  # the few zeros lie below the chart
+
+
+def _draw_several(ax: Axes, groups: dict[str, list[Run]], lines: dict[int, Any]) -> None:
+    """A fork's line begins at its fork. Its past is drawn once, in grey, unless its run is here."""
+    runs = [run for group in groups.values() for run in group]
+    whole = [run for run in runs if not getattr(run, "branch", None)]
+    drawn = [(run, run.steps) for run in whole]  # each up to a step
+    for i, (name, group) in enumerate(groups.items()):
+        style = series_style(i) | ({"lw": 1, "alpha": 0.75} if len(group) > 1 else {})
+        for k, run in enumerate(group):
+            (steps, values), first = lines[id(run)], 0
+            if branch := getattr(run, "branch", None):
+                at = branch.steps
+                first = max(int(np.searchsorted(steps, at, "right")) - 1, 0)
+                if not any(end >= at and share_past([run, other], at) for other, end in drawn):
+                    label = None if len(drawn) > len(whole) else "before the fork"
+                    past = steps[: first + 1], values[: first + 1]
+                    ax.plot(*past, color=COLOURS["neutral"], lw=2, label=label)
+                    drawn.append((run, at))
+            ax.plot(steps[first:], values[first:], label=None if k else literal(name), **style)
+    _mark_forks(ax, [run.branch.steps for run in runs if getattr(run, "branch", None)])
+
+
+def _mark_forks(ax: Axes, steps: list[int]) -> None:
+    for k, at in enumerate(sorted(set(steps))):
+        label = None if k else "fork"
+        ax.axvline(at, color=COLOURS["neutral"], lw=0.8, ls=":", label=label, gid="fork")
 
 
 def draw_run(ax: Axes, run: Run, window: int = 20) -> None:
     """Every episode as a dot, so that the smoothed line hides nothing."""
     steps, returns = run.episode_steps, run.episode_returns
-    ax.plot(steps, returns, ".", color=COLOURS["neutral"], alpha=0.35, ms=3, label="one episode")
+    ax.plot(steps, returns, label="one episode", **_DOTS)
     ax.plot(
         steps, smooth(returns, window), color=COLOURS["ink"], label=f"mean of the last {window}"
     )
+    if rated := sorted((each.steps, each.mean) for each in getattr(run, "evaluations", ())):
+        ax.plot(*np.transpose(rated), "D", color="#882255", ms=4, label="greedy evaluation")
     if not len(returns):
         ax.text(0.5, 0.5, "no episode has ended yet", ha="center", transform=ax.transAxes)
+    _mark_forks(ax, [run.branch.steps] if getattr(run, "branch", None) else [])
     _finish(ax, run.reference_returns, "return")
 
 
@@ -92,6 +202,7 @@ def draw_comparison(comparison: Comparison, ax: Axes | None = None) -> Figure:
             centre, *ends = comparison.interval(name)
             beside.plot(ends, [i + 0.08] * 2, color=style["color"], lw=2)
             beside.plot(centre, i + 0.08, "o", color=style["color"], ms=6)
+    _mark_forks(ax, comparison.forks)
     stored = "stored: " if comparison.stored else ""
     ax.set_title(f"{stored}mean of {comparison.seeds} seeds, 95% interval", fontsize=10)
     _finish(ax, comparison.references, "return", legend=beside is None)
