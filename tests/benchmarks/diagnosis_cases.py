@@ -1,0 +1,261 @@
+"""The runs of the diagnosis benchmark: healthy setups, and the faults that are put into them.
+
+A run's cause is known by construction: it is its healthy twin, with the same seed and one fault.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+import rlcourse as rl
+from tests.benchmarks import diagnosis_loops as loops
+from tests.benchmarks import diagnosis_worlds as worlds
+
+ENVIRONMENTS: dict[str, Callable[[], gym.Env]] = {
+    "CartPole": lambda: gym.make("CartPole-v1"),
+    "Maze": lambda: gym.make("rlcourse/Maze-v0"),
+    "Corridor": lambda: gym.make("rlcourse/MemoryCorridor-v0", length=4),
+    "Pendulum": lambda: gym.make("Pendulum-v1"),
+    "Blackjack": lambda: gym.make("Blackjack-v1"),
+    "Reach": worlds.Reach,
+    "Acrobot": lambda: gym.make("Acrobot-v1"),
+    "GridWorld": lambda: gym.make("rlcourse/GridWorld-v0", size=4),
+    "GridWindow": lambda: gym.make("rlcourse/GridWorld-v0", partial=True),
+    "FrozenLake": lambda: gym.make("FrozenLake-v1", is_slippery=False),
+    "CliffWalking": lambda: gym.make("CliffWalking-v1", max_episode_steps=100),
+    "Catch": worlds.Catch,
+    "Dock": worlds.Dock,
+}
+
+
+@dataclass(frozen=True)
+class Setup:
+    """An agent that learns an environment in `steps`. `settings` are those not at their default."""
+
+    env: str
+    agent: str  # or "policy loop" or "supervised loop", which go through a Recorder
+    steps: int
+    settings: dict[str, Any] = field(default_factory=dict)
+
+
+# The environments were split before any rule was written.
+PARTS = {
+    "tuning": [
+        Setup("CartPole", "A3C", 30_000),
+        Setup("CartPole", "DPPO", 12_000),
+        Setup("CartPole", "DQN", 10_000),
+        Setup("CartPole", "ACER", 6_000),
+        Setup("CartPole", "Reinforce", 25_000),
+        Setup("CartPole", "policy loop", 15_000),
+        Setup("Maze", "A3C", 20_000),
+        Setup("Maze", "DQN", 4_000),
+        Setup("Maze", "Reinforce", 10_000),
+        Setup("Corridor", "DRQN", 3_000),
+        Setup("Reach", "A3C", 20_000, {"discount": 0.9}),
+        Setup("Reach", "DPPO", 8_000),
+        Setup("Reach", "Reinforce", 15_000),
+        Setup("Pendulum", "DPPO", 40_000),
+        Setup("Blackjack", "DQN", 5_000),
+        Setup("Regression", "supervised loop", 500),
+    ],
+    "held out": [
+        Setup("Acrobot", "A3C", 25_000),
+        Setup("Acrobot", "DPPO", 16_000),
+        Setup("Acrobot", "DQN", 10_000),
+        Setup("Acrobot", "ACER", 6_000),
+        Setup("GridWorld", "DQN", 6_000),
+        Setup("GridWorld", "DPPO", 12_000),
+        Setup("GridWindow", "DRQN", 5_000),
+        Setup("GridWindow", "A3C", 30_000),
+        Setup("FrozenLake", "DQN", 4_000),
+        Setup("FrozenLake", "Reinforce", 8_000),
+        Setup("CliffWalking", "DPPO", 12_000),
+        Setup("Catch", "A3C", 18_000),
+        Setup("Catch", "Reinforce", 10_000),
+        Setup("Catch", "policy loop", 6_000),
+        Setup("Dock", "A3C", 20_000),
+        Setup("Dock", "Reinforce", 15_000),
+        Setup("Classes", "supervised loop", 500),
+    ],
+}
+
+
+@dataclass(frozen=True)
+class Change:
+    """What is done to a setup. With no field given, nothing."""
+
+    rate: float = 1.0  # times the usual
+    length: float = 1.0  # times the usual
+    rewards: float = 1.0  # times the true ones
+    paid: float = 1.0  # the share of episodes in which rewards reach the agent
+    stretch: float = 1.0  # observations are multiplied by this,
+    shift: float = 0.0  # and then this is added
+    certain: float = 0.0  # the first policy's lead in one logit, or minus its log deviation
+    workers: int | None = None
+    wait_for: int | None = None
+    tolerated: int | None = None  # staleness, beyond which a gradient is dropped
+    settings: dict[str, Any] = field(default_factory=dict)  # the agent's
+
+    def __str__(self) -> str:
+        given = {name: each for name, each in vars(self).items() if each != vars(Change())[name]}
+        given |= given.pop("settings", {})
+        return ",".join(f"{name}={each}" for name, each in given.items()) or "unchanged"
+
+
+def harmless(setup: Setup) -> list[tuple[int, Change]]:
+    """(seed, change) for the healthy runs beside the twin, which is unchanged and has seed 0."""
+    return [(1, Change()), (2, Change(length=0.4)), (3, Change(rate=0.5)), (4, Change(rate=2))]
+
+
+def faults(setup: Setup) -> dict[str, list[Change]]:
+    """Each cause that can befall this setup, at several doses."""
+    agent = setup.agent
+    raw = {"normalise": False} if agent == "DPPO" else {}
+    found = {
+        "rate too high": [Change(rate=each) for each in (10, 30, 100)],
+        "rate too low": [Change(rate=each) for each in (0.03, 0.01, 0.001)],
+        "observations badly scaled": [
+            Change(stretch=100, settings=raw),
+            Change(stretch=0.001, settings=raw),
+            Change(stretch=1000, settings=raw),
+            Change(shift=50, settings=raw),
+        ],
+        "never stepped": [Change(rate=0)],
+    }
+    if agent == "supervised loop":
+        return found
+    found["no reward signal"] = [Change(paid=0), Change(paid=0.01)]
+    if agent in ("A3C", "ACER", "DPPO", "policy loop"):
+        found["entropy bonus too large"] = [
+            Change(settings={"entropy_weight": each}) for each in (0.3, 1.0, 5.0)
+        ]
+        # A bonus with the wrong sign, or a first policy that is already sure of itself.
+        found["policy collapsed"] = [
+            Change(settings={"entropy_weight": -0.3}),
+            Change(certain=6),
+            Change(settings={"entropy_weight": -2.0}),
+        ]
+    if agent == "Reinforce":
+        found["policy collapsed"] = [Change(certain=6), Change(certain=9)]
+    if agent == "policy loop":
+        return found
+    found["never stepped"].append(Change(wait_for=10**6))
+    if agent in ("DQN", "DRQN", "ACER"):
+        found["never stepped"].append(Change(settings={"warm_up": 10**6}))
+    if agent != "Reinforce":
+        found["rewards too large"] = [Change(rewards=each) for each in (100, 1000, 10_000)]
+        # Nothing shrinks a bootstrapped value, or something swells it.
+        bare = {"target": None, "double": False} if agent in ("DQN", "DRQN") else {}
+        found["values diverge"] = [
+            Change(settings={"discount": each} | bare) for each in (1.0, 1.05, 1.2)
+        ]
+    if agent == "A3C":
+        found["too stale"] = [
+            Change(workers=64),
+            Change(workers=200),
+            Change(workers=32, tolerated=0),
+        ]
+    if agent == "DPPO":
+        found["too stale"] = [
+            Change(workers=each, wait_for=1, settings={"rollout": 64}) for each in (32, 64)
+        ]
+    if agent == "Reinforce":
+        found["too stale"] = [Change(workers=each, wait_for=1) for each in (32, 100)]
+    return found
+
+
+class Altered(gym.Wrapper):
+    """An environment with a change to what the agent is given. `true` gains each real return."""
+
+    def __init__(self, env: gym.Env, change: Change, true: list[float]) -> None:
+        if (change.stretch, change.shift) != (1, 0):
+            env = gym.wrappers.FlattenObservation(env)
+            space = gym.spaces.Box(-np.inf, np.inf, env.observation_space.shape)
+            env = gym.wrappers.TransformObservation(
+                env, lambda seen: change.stretch * seen.astype("f") + change.shift, space
+            )
+        super().__init__(env)
+        self.change, self.true, self.dice = change, true, np.random.default_rng(0)
+
+    def reset(self, *, seed=None, options=None):
+        if seed is not None:
+            self.dice = np.random.default_rng(seed)
+        self.total, self.factor = 0.0, self.change.rewards * (self.dice.random() < self.change.paid)
+        return self.env.reset(seed=seed)
+
+    def step(self, action):
+        seen, reward, terminated, truncated, info = self.env.step(action)
+        self.total += float(reward)
+        if terminated or truncated:
+            self.true.append(self.total)
+        return seen, self.factor * reward, terminated, truncated, info
+
+
+def train(setup: Setup, change: Change, seed: int) -> tuple[rl.Run, list[float]]:
+    """The run, and how well it did as it went: true returns, or a supervised loop's -loss."""
+    steps, true = round(setup.steps * change.length), []
+    if setup.agent == "supervised loop":
+        return loops.supervised(setup.env, steps, change, seed)
+
+    def env() -> gym.Env:
+        return Altered(ENVIRONMENTS[setup.env](), change, true)
+
+    if setup.agent == "policy loop":
+        return loops.policy_gradient(env(), steps, change, seed), true
+    agent = _agent(setup, change)
+    usual = agent.recipe(rl.train(agent, env, 1, progress=False).task, change.workers)
+    start, end, _ = usual.optimizer.rate.arguments
+    options = {
+        "optimizer": rl.Adam(rl.linear(change.rate * start, change.rate * end)),
+        "workers": change.workers,
+        "chief": change.wait_for and rl.Chief(change.wait_for),
+        "on_stale": None if change.tolerated is None else rl.drop_stale(change.tolerated),
+    }
+    true.clear()
+    try:
+        return rl.train(agent, env, steps, seed=seed, progress=False, **options), true
+    except FloatingPointError:
+        return rl.last_run(), true
+
+
+@functools.cache
+def chance(env: str) -> float:
+    """The mean return of random play, over 20,000 steps."""
+    true: list[float] = []
+    played = Altered(ENVIRONMENTS[env](), Change(), true)
+    played.action_space.seed(0)
+    played.reset(seed=0)
+    for _ in range(20_000):
+        if any(played.step(played.action_space.sample())[2:4]):
+            played.reset()
+    return float(np.mean(true))
+
+
+def _agent(setup: Setup, change: Change) -> Any:
+    kind, settings = getattr(rl, setup.agent), setup.settings | change.settings
+    refused = settings.get("discount", 0) > 1 or settings.get("entropy_weight", 0) < 0
+    if not (refused or change.certain):
+        return kind(**settings)
+
+    @dataclasses.dataclass(frozen=True)
+    class Faulty(kind):
+        """As an agent from a cell might be: nothing checks its settings."""
+
+        def __post_init__(self) -> None:
+            pass
+
+        def build(self, task):
+            model = kind.build(self, task)
+            if change.certain and task.continuous:
+                (log_std,) = model.get_layer("policy_std").weights
+                log_std.assign(log_std - change.certain)
+            elif change.certain:
+                model.get_layer("policy").bias.assign(change.certain * np.eye(task.actions)[0])
+            return model
+
+    return Faulty(**settings)
