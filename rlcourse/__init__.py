@@ -34,6 +34,7 @@ _HOMES = {
     "lessons.stored": ["stored"],
     "comparison": ["Comparison", "compare", "last_comparison"],
     "envs": ["Maze", "optimal_values"],
+    "debugging.diagnosis": ["diagnose"],
     "debugging.recorder": ["Recorder"],
     "recording.drift": ["DriftWarning"],
     "recording.update": ["Update"],
@@ -52,6 +53,7 @@ _HOMES = {
     "maths.rules": ["drop_stale", "linear", "periodic_copy", "scale_by_staleness", "soft_update"],
     "update.server": ["Chief", "Recipe"],
     "views.curves": ["plot", "smooth"],
+    "views.dashboard": ["dashboard"],
     "views.inspector.widget": ["inspector"],
 }
 _MODULE_OF = {name: module for module, names in _HOMES.items() for name in names}

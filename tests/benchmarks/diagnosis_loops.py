@@ -47,7 +47,10 @@ def policy_gradient(env, steps, change, seed):
     """REINFORCE with an entropy bonus and standardised returns, on about 100 steps at a time."""
     keras.utils.set_random_seed(seed)
     rng, actions = np.random.default_rng(seed), int(env.action_space.n)
-    size, bonus = gym.spaces.flatdim(env.observation_space), change.settings.get("entropy_weight", 0)
+    size, bonus = (
+        gym.spaces.flatdim(env.observation_space),
+        change.settings.get("entropy_weight", 0),
+    )
     layers = [keras.layers.Dense(32, "tanh"), keras.layers.Dense(actions)]
     model = keras.Sequential([keras.Input((size,)), *layers])
     layers[1].bias.assign(change.certain * np.eye(actions)[0])

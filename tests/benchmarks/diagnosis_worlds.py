@@ -33,7 +33,13 @@ class Catch(gym.Env):
     def step(self, action):
         self.row, self.paddle = self.row + 1, min(max(self.paddle + int(action) - 1, 0), 4)
         landed = self.row == 6
-        return self._board(), landed * (1.0 if self.paddle == self.column else -1.0), landed, False, {}
+        return (
+            self._board(),
+            landed * (1.0 if self.paddle == self.column else -1.0),
+            landed,
+            False,
+            {},
+        )
 
     def _board(self):
         board = np.zeros(35, "f")

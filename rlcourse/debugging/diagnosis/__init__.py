@@ -1,0 +1,59 @@
+"""`diagnose`: why is this run not learning?
+
+`readings.py` measures the run, `causes.py` has one rule for each cause, and `findings.py` shows the
+result. docs/diagnosis.md says how often the rules are right.
+"""
+
+import numpy as np
+
+from rlcourse.debugging.diagnosis.advice import advice
+from rlcourse.debugging.diagnosis.causes import RULES
+from rlcourse.debugging.diagnosis.findings import Diagnosis, Finding
+from rlcourse.debugging.diagnosis.readings import Readings, Unmeasured
+from rlcourse.run import Run
+
+__all__ = ["diagnose"]
+
+
+def diagnose(run: Run) -> Diagnosis:
+    """The likely reasons why `run` does not learn well, as a list with the most likely first.
+
+    It judges by what was measured in the run, never by its settings. An empty list means that no
+    known fault showed, which is less than health: read `.summary` and `.unchecked` too.
+
+    >>> import rlcourse as rl
+    >>> run = rl.train(rl.A3C(reward_scale=100), "CartPole-v1", steps=400, progress=False)
+    >>> [finding.cause for finding in rl.diagnose(run)]
+    ['rewards too large']
+    """
+    if not isinstance(run, Run):
+        raise TypeError(
+            "diagnose takes one run of a network, from rl.train, rl.load or recorder.run, not a "
+            f"{type(run).__name__}."
+        )
+    findings: dict[str, Finding] = {}
+    unchecked: dict[str, str] = {}
+    with np.errstate(all="ignore"):  # a sick run's numbers may overflow
+        readings = Readings(run)
+        for cause, rule in RULES:
+            try:
+                sign = rule(readings)
+            except Unmeasured as reason:
+                unchecked[cause] = str(reason)
+                continue
+            if sign and cause not in findings:
+                update = readings.openable_near(sign.update)
+                findings[cause] = Finding(
+                    cause, sign.evidence, advice(cause, run), update, sign.chart
+                )
+    unchecked = {cause: why for cause, why in unchecked.items() if cause not in findings}
+    progress = readings.progress
+    if not findings and progress.struggling:
+        unchecked["other causes"] = _OTHER_CAUSES
+    return Diagnosis(findings.values(), str(run.name), progress.words, unchecked)
+
+
+_OTHER_CAUSES = (
+    "nothing shows that this run learned, or kept what it learned, and no known fault explains "
+    "that. It may need more steps, memory or exploration, or its code may have a bug"
+)

@@ -1,0 +1,76 @@
+"""What to try for each cause. Only here are a run's settings read, so as to name the right ones."""
+
+import numpy as np
+
+from rlcourse.run import Run
+
+
+def advice(cause: str, run: Run) -> str:
+    def either(setting: str, library: str, otherwise: str) -> str:
+        return library if hasattr(run.agent, setting) else otherwise
+
+    def rate(factor: float) -> str:
+        rates = run.updates["rate"]
+        new = f"{factor * float(np.max(rates, initial=0)):.1g}"
+        kind = type(run.recipe.optimizer).__name__
+        stock = not run.own_loop and kind in ("SGD", "RMSProp", "Adam")
+        return f"optimizer=rl.{kind}({new})" if stock else f"a learning rate of {new}"
+
+    match cause:
+        case "never stepped" if run.own_loop:
+            return (
+                "Apply the gradients to the variables that the Recorder watches, with a learning "
+                "rate above 0, and call recorder.record after each step."
+            )
+        case "never stepped":
+            warm_up = either("warm_up", " Lower warm_up=, which each worker must fill.", "")
+            return (
+                f"Train for more steps.{warm_up} Check that chief=rl.Chief(wait_for=...) can be "
+                "filled, that on_stale= lets gradients through, and that the rate is above 0."
+            )
+        case "observations badly scaled":
+            wrapper = "wrap the environment in gymnasium.wrappers.NormalizeObservation"
+            how = either("normalise", "pass normalise=True to the agent", wrapper)
+            how = "subtract their mean and divide by their deviation" if run.own_loop else how
+            return f"Bring each input to a mean near 0 and a deviation near 1: {how}."
+        case "rewards too large":
+            how = either(
+                "reward_scale",
+                "lower the agent's reward_scale=",
+                "multiply them by a constant, as gymnasium.wrappers.TransformReward can",
+            )
+            return f"Shrink the rewards until the first TD errors are near 1: {how}."
+        case "rate too high":
+            return f"Take steps a tenth as long, with {rate(0.1)}, and shorter still if this stays."
+        case "rate too low":
+            return (
+                f"Take steps ten times as long, with {rate(10)}, and longer still if this stays. "
+                "Under SGD, a tight clip or a tiny loss shortens the steps too."
+            )
+        case "too stale":
+            return (
+                "Use fewer workers=, or let them wait for each other with "
+                "chief=rl.Chief(wait_for=workers). A lower rate also makes a delay matter less."
+            )
+        case "values diverge":
+            target = either("target", " Keep target=rl.soft_update(0.01) and double=True.", "")
+            return (
+                f"Use a discount below 1, such as discount=0.98, and a lower rate.{target} In code "
+                "of your own, check that nothing is bootstrapped after an episode terminates."
+            )
+        case "no reward signal":
+            return (
+                "Check that the environment pays what you think it does. If rewards are just rare, "
+                "start from an easier task, add rewards for getting closer, or explore for longer."
+            )
+        case "policy collapsed":
+            bonus = either("entropy_weight", "a larger entropy_weight=", "an entropy bonus")
+            return (
+                f"Keep the policy exploring, with {bonus} and a lower rate. In code of your own, "
+                "subtract the bonus from the loss, and start the last layer with small weights."
+            )
+        case "entropy bonus too large":
+            bonus = either("entropy_weight", "entropy_weight=", "the entropy's weight in the loss")
+            scale = either("reward_scale", "raise reward_scale=", "scale them up")
+            return f"Lower {bonus} tenfold or more. If it is the rewards that are tiny, {scale}."
+    raise ValueError(f"There is no advice for {cause!r}.")

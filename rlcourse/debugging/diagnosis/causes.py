@@ -1,0 +1,346 @@
+"""One rule for each cause. A rule returns what it saw, or None.
+
+Many runs learn in spite of an odd reading. So most rules have two thresholds: a mild sign counts
+only if the run is struggling, and a gross one always does. Distances are shares of the length of
+the first weights. Inputs and targets are held against 1, the size that a new network is made for.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from rlcourse.debugging.diagnosis.findings import Chart
+from rlcourse.debugging.diagnosis.readings import (
+    FEW,
+    INPUTS,
+    Readings,
+    Series,
+    Unmeasured,
+    number,
+    split,
+)
+from rlcourse.maths.falls import worst_fall
+
+
+class Sign(NamedTuple):
+    evidence: str
+    update: int  # where it shows
+    chart: Chart
+
+
+def never_stepped(r: Readings) -> Sign | None:
+    rows = r.updates.rows
+    if not r.pushes:
+        said = f"In {r.run.steps:,} steps no gradient was computed, so the weights never changed."
+        return Sign(said, 0, _returns(r))
+    if r.optimizer_steps <= (FEW if r.pushes >= 100 else 0):
+        said = f"Of {r.pushes:,} gradients, {r.optimizer_steps} led to a step of the optimizer."
+    elif rows and not r.updates["step_norm"].any() and r.updates["clipped_norm"].any():
+        said = f"There were {rows:,} gradients, but every step had length 0: no weight changed."
+    else:
+        return None
+    return Sign(said, 0, _chart(r, "step length", r.signal("step_norm")) if rows else _returns(r))
+
+
+LARGE_INPUT = 15  # root mean square of one input: enough to saturate a tanh through usual weights
+HUGE_INPUT = 300  # beyond even a pixel's range, which a network's first layer often rescales
+SMALL_INPUT, TINY_INPUT = 0.05, 0.02  # the largest of all: weights must grow 20 or 50 times
+OFFSET = 10  # the inputs' mean over their spread: all observations then look alike
+
+
+def observations_badly_scaled(r: Readings) -> Sign | None:
+    if not (seen := r.column(*INPUTS)):
+        raise Unmeasured('the batches hold no array named "observations" or "inputs"')
+    width = seen[min(seen)].shape[1]
+    inputs = np.concatenate([each for each in seen.values() if each.shape[1] == width])
+    sizes, largest = np.sqrt(np.mean(inputs**2, axis=0)), np.abs(inputs).max()
+    spread, worst = np.linalg.norm(inputs.std(axis=0)), int(sizes.argmax())
+    # The network may rescale its inputs itself. If so, it starts with ordinary outputs and slopes.
+    starts = {"saturated": 0.15, "mean_value": 5, "mean_q": 5}
+    felt = {n for n, most in starts.items() if r.has(n) and abs(r.signal(n).values[0]) > most}
+    if r.run.task.pixels:
+        large = bool(felt - {"saturated"})
+    else:
+        large = sizes[worst] > (LARGE_INPUT if felt or r.progress.struggling else HUGE_INPUT)
+    offset = sizes[worst] > 3 and np.linalg.norm(inputs.mean(axis=0)) > OFFSET * spread
+    if large or (offset and r.progress.struggling and not r.run.task.pixels):
+        said = (
+            f"Input {worst} has a typical size of {number(sizes[worst])} (mean "
+            f"{number(inputs[:, worst].mean())}, deviation {number(inputs[:, worst].std())}), "
+            "where a new network expects about 1."
+        )
+        if "saturated" in felt:
+            said += (
+                f" {r.signal('saturated').values[0]:.0%} of its units were stuck from the start."
+            )
+    elif largest < (SMALL_INPUT if r.progress.struggling else TINY_INPUT):
+        said = (
+            f"No input was larger than {number(largest)}, where a new network expects about 1. To "
+            "the network, all observations look alike."
+        )
+    else:
+        return None
+    peaks = Series(np.array(list(seen)), np.array([np.abs(each).max() for each in seen.values()]))
+    return Sign(said, min(seen), _chart(r, "largest input", peaks, 1, "expected", log=True))
+
+
+LARGE_TARGET, HUGE_TARGET = 25, 100  # outputs start near 0 and grow by small, steady steps
+AWKWARD_TARGET = 4  # enough to do harm, if the units saturate on the way there
+SATURATING = 0.3  # a rise in the share of stuck units; healthy ReLU networks reach about 0.25
+
+
+def rewards_too_large(r: Readings) -> Sign | None:
+    errors, values = r.signal("td_error"), r.signal("mean_value", "mean_q")
+    first, last = errors.first, errors.parts[-1]
+    if abs(values.values[0]) > first / 10 and abs(values.values[0]) > 1:
+        return None  # the first estimates are large, which is not the rewards' doing
+    behind = r.progress.struggling or last > first / 2
+    flat = r.has("explained_variance") and abs(r.signal("explained_variance").parts[-1]) < 0.1
+    crushed = first > AWKWARD_TARGET and r.saturation > SATURATING and flat
+    if not (first > (LARGE_TARGET if behind else HUGE_TARGET) or crushed):
+        return None
+    said = (
+        f"The first targets were {number(first)} away from the critic's estimates, where a new "
+        f"network's outputs are about 1. At the end the TD error was {number(last)}."
+    )
+    chart = _chart(r, "TD error", errors, 1, "a new network's outputs", log=True)
+    return Sign(said + _stuck(r), 0, chart)
+
+
+LONG_STRIDE = 0.012  # a hundred such steps can replace the weights; some agents do well on 0.05
+WILD_STRIDE = 0.15  # seven can
+JUMP, LEAP = 0.02, 0.1  # KL of one step: PPO allows itself about 0.02 for a whole round of steps
+FAR = 3  # the weights' travel; healthy runs of a few thousand steps stay below about 2
+
+
+def rate_too_high(r: Readings) -> Sign | None:
+    if r.stride < LONG_STRIDE:
+        return None
+    struggling, said = r.progress.struggling, ""
+    jump = max(each.mean() for each in split(r.signal("kl").values)) if r.has("kl") else 0
+    if jump > (JUMP if struggling else LEAP):
+        said += f" One step moved the policy by a KL of {number(jump)}; healthy is below {JUMP}."
+    if r.saturation > (SATURATING if struggling else 1.5 * SATURATING):
+        said += _stuck(r)
+    frozen = r.has("entropy") and r.run.own_loop and r.choice.parts[-1] < COLLAPSED
+    wild = r.stride > WILD_STRIDE and (struggling or frozen)
+    if wild or (r.travel > FAR and (said or (struggling and r.stride > 2 * LONG_STRIDE))):
+        said += f" The weights ended {number(r.travel)} times their first length from their start."
+    if not said:
+        return None
+    said = (
+        f"At their longest, steps averaged {_percent(r.stride)} of the first weights' length.{said}"
+    )
+    update = r.signal("kl").reaches(jump) if jump > JUMP else r.strides.reaches(r.stride)
+    return Sign(said, update, _strides(r, LONG_STRIDE, "long"))
+
+
+STALE, VERY_STALE = 6, 48  # versions
+LAG = 0.03  # how far the weights move while a gradient is on its way; 4 workers give about 0.004
+MOST, NEARLY_ALL = 0.5, 0.9  # shares of the gradients that were dropped
+SLIGHT = 1.5  # a gain, in deviations of the first returns, that leaves much room for doubt
+
+
+def too_stale(r: Readings) -> Sign | None:
+    staleness, weak = r.signal("staleness"), r.progress.fell or r.progress.gain < SLIGHT
+    dropped = r.updates["status"] == "dropped"
+    if dropped.mean() > (MOST if weak else NEARLY_ALL):
+        said = (
+            f"{dropped.mean():.0%} of the gradients were dropped, so their experience was wasted."
+        )
+        return Sign(said, int(dropped.argmax()), _chart(r, "staleness", staleness))
+    if not len(r.applied):
+        return None
+    ages = r.updates["staleness"][r.applied]
+    age, lag = np.median(ages), np.mean(ages * r.strides.values)
+    if age < (STALE if weak else VERY_STALE) or lag < LAG:
+        return None
+    said = (
+        f"A typical gradient was {age:.0f} versions old. While it was on its way, the weights "
+        f"moved by {_percent(lag)} of their first length, so it was out of date."
+    )
+    return Sign(said, staleness.reaches(age), _chart(r, "staleness", staleness))
+
+
+HORIZON = 100  # steps of reward that a value may fairly hold, even beyond a time limit
+BEYOND = 3  # times the most that the rewards could pay
+SWELLING, BURSTING = 8, 100  # growth of the TD error, which learning should shrink
+
+
+def values_diverge(r: Readings) -> Sign | None:
+    values, errors = r.signal("mean_value", "mean_q"), r.signal("td_error")
+    sizes = Series(values.updates, np.abs(values.values))
+    peak, first = sizes.parts.max(), max(errors.first, 0.5)
+    paid = np.abs(r.returns)
+    most = max(paid.max(), HORIZON * paid.sum() / max(r.ends[-1], 1)) if len(paid) else np.inf
+    growth = errors.parts[-3:].max() / first
+    if peak > BEYOND * max(most, 5 * first, sizes.values[:10].max()):
+        said = (
+            f"The estimated values reached a size of {number(peak)}, though no episode's return "
+            f"was larger than {number(paid.max())}."
+        )
+        chart = _chart(r, "size of the values", sizes, most, "the most that rewards pay", log=True)
+        return Sign(said, sizes.reaches(BEYOND * most), chart)
+    if growth > (SWELLING if r.progress.struggling or r.saturation > 0.2 else BURSTING):
+        said = (
+            f"The TD error grew from {number(errors.first)} to {number(growth * first)} while the "
+            f"values grew to a size of {number(peak)}: the targets run ahead of the estimates."
+        )
+        return Sign(said, errors.reaches(SWELLING * first), _chart(r, "TD error", errors, log=True))
+    return None
+
+
+CRAWL, SHORT_STRIDE, MODEST_STRIDE = 1e-4, 5e-4, 1.5e-3  # healthy runs start at 1e-3 or more
+NEAR = 0.1  # the weights' travel; a network that has learned a task has usually gone further
+
+
+def rate_too_low(r: Readings) -> Sign | None:
+    if not r.stride or len(r.applied) < FEW:
+        return None
+    if np.mean(r.updates["clipped_norm"] == 0) > MOST:
+        return None  # there was no gradient to follow
+    near, slight = r.travel < NEAR, r.progress.gain < SLIGHT
+    if not len(
+        r.returns
+    ):  # a loss is far less noisy than returns: has it fallen by three quarters?
+        losses = [r.signal(f"{n}_loss") for n in r.updates.losses if r.has(f"{n}_loss")]
+        slight = all(abs(each.parts[-1]) > abs(each.first) / 4 for each in losses)
+    crawling = r.stride < CRAWL and near and len(r.returns)
+    if not (crawling or (slight and r.stride < (MODEST_STRIDE if near else SHORT_STRIDE))):
+        return None
+    said = (
+        f"Even at their longest, steps averaged {_percent(r.stride)} of the first weights' length. "
+        f"After {len(r.applied):,} of them the weights were {_percent(r.travel)} from their start."
+    )
+    return Sign(said, r.strides.reaches(r.stride), _strides(r, MODEST_STRIDE, "usual"))
+
+
+COLLAPSED = 0.15  # of a uniform policy's entropy: with two actions, one is taken 98 times in 100
+
+
+def certain_from_the_start(r: Readings) -> Sign | None:
+    if r.choice.values[0] > COLLAPSED or r.choice.first > COLLAPSED:
+        return None
+    said = (
+        f"The entropy was {number(r.signal('entropy').first)} from the first update on, so the "
+        "policy was sure of itself before it had learned anything, and hardly explored."
+    )
+    return Sign(said, 0, _chart(r, "entropy", r.signal("entropy")))
+
+
+ALIKE = 0.95  # the share of episodes with one and the same return
+
+
+def no_reward_signal(r: Readings) -> Sign | None:
+    if len(r.returns) < FEW:
+        paid = r.column("rewards") if r.updates.rows else {}
+        if len(paid) < FEW or np.ptp(np.concatenate([each.ravel() for each in paid.values()])):
+            raise Unmeasured(f"only {len(r.returns)} episodes ended")
+        if paid[min(paid)].any():  # then their lengths would tell episodes apart
+            raise Unmeasured(f"only {len(r.returns)} episodes ended")
+        return Sign(f"Every reward in {len(paid)} batches across the run was 0.", 0, _returns(r))
+    levels, counts = np.unique(r.returns, return_counts=True)
+    alike = r.returns == levels[counts.argmax()]
+    # A solved task pays the same every time too, but it did not at first.
+    if alike.mean() < ALIKE or alike[:20].mean() < 0.85 or alike[-len(alike) // 5 :].mean() < 0.85:
+        return None
+    said = (
+        f"{counts.max():,} of {len(alike):,} episodes had the same return, "
+        f"{number(levels[counts.argmax()])}, so almost nothing told better actions from worse."
+    )
+    return Sign(said, r.at_step(r.ends[alike.argmin()]), _returns(r))
+
+
+def policy_collapsed(r: Readings) -> Sign | None:
+    choice, entropy = r.choice, r.signal("entropy")
+    said = f"The entropy fell from {number(entropy.first)} to {number(entropy.parts.min())}"
+    update, collapsed = choice.reaches(COLLAPSED, falling=True), choice.parts.min() < COLLAPSED
+    # Certainty is right once a task is solved. It is wrong if the policy has known better.
+    late = r.returns[r.ends > 0.8 * r.run.steps]
+    known = np.percentile(r.returns, 97) if len(late) >= FEW else -np.inf
+    if choice.parts[-2:].min() < COLLAPSED and r.progress.struggling:
+        said += f", so the policy no longer tries other actions. {r.progress.words}"
+        fall = worst_fall(r.ends, r.returns) if r.progress.fell else None
+        update = max(update, r.at_step(fall.start)) if fall else update
+    elif collapsed and len(late) and known - late.max() > r.returns.std() > 0:
+        said += f". Earlier returns reached {number(known)}; late ones only {number(late.max())}."
+    elif choice.parts[-1] < choice.first / 2 and (weight := _steady_bonus(r, -1)):
+        said += f". The loss punishes entropy, with a weight of about {number(weight)}."
+    else:
+        return None
+    return Sign(said, update, _chart(r, "entropy", entropy))
+
+
+UNDECIDED = 0.85  # of a uniform policy's entropy: with two actions, odds of about 70 to 30
+HEAVY = 0.2  # the bonus over the advantages: the policy then settles at softmax(A / bonus)
+
+
+def entropy_bonus_too_large(r: Readings) -> Sign | None:
+    choice, entropy = r.choice, r.signal("entropy")
+    # Gaussians have no greatest entropy: a bonus widens them without end.
+    if choice.parts[-3:].mean() < (1.2 * choice.first if r.run.task.continuous else UNDECIDED):
+        return None
+    _, advantages = r.bonus
+    if not (weight := _steady_bonus(r, +1)):
+        return None
+    said = (
+        f"The entropy went from {number(entropy.first)} to {number(entropy.parts[-1])}: the policy "
+        f"stays close to chance. Its loss rewards entropy with a weight of about {number(weight)}"
+    )
+    known = r.has("td_error") or r.column("advantages", "advantage")
+    said += f", against advantages of about {number(advantages)}." if known else "."
+    return Sign(said, r.updates.rows - 1, _chart(r, "entropy", entropy))
+
+
+# Roots come before what they lead to: large rewards saturate a network, long steps collapse a
+# policy, and a collapsed policy earns the same return every time.
+RULES: list[tuple[str, Callable[[Readings], Sign | None]]] = [
+    ("never stepped", never_stepped),
+    ("observations badly scaled", observations_badly_scaled),
+    ("rewards too large", rewards_too_large),
+    ("rate too high", rate_too_high),
+    ("too stale", too_stale),
+    ("values diverge", values_diverge),
+    ("policy collapsed", certain_from_the_start),
+    ("rate too low", rate_too_low),
+    ("no reward signal", no_reward_signal),
+    ("policy collapsed", policy_collapsed),
+    ("entropy bonus too large", entropy_bonus_too_large),
+]
+
+
+def _steady_bonus(r: Readings, sign: int) -> float:
+    """The size of a heavy bonus with that sign, if most batches agree on one; otherwise 0."""
+    try:
+        weights, advantages = r.bonus
+    except Unmeasured:
+        return 0.0
+    low, middle, high = np.percentile(sign * weights.values, [25, 50, 75])
+    return float(middle) if middle > HEAVY * advantages and high - low < middle else 0.0
+
+
+def _stuck(r: Readings) -> str:
+    if r.saturation < SATURATING:
+        return ""
+    stuck = r.signal("saturated")
+    return f" The share of stuck units rose from {stuck.values[0]:.0%} to {stuck.parts.max():.0%}."
+
+
+def _percent(share: float) -> str:
+    return f"{number(float(f'{100 * share:.2g}'))}%"
+
+
+def _chart(
+    r: Readings, label: str, series: Series, level: float | None = None, meaning: str = "",
+    log: bool = False,
+) -> Chart:  # fmt: skip
+    return Chart(label, r.updates["steps"][series.updates], series.values, level, meaning, log)
+
+
+def _strides(r: Readings, level: float, meaning: str) -> Chart:
+    return _chart(r, "step / first weights", r.strides, level, meaning, log=True)
+
+
+def _returns(r: Readings) -> Chart:
+    return Chart("return", r.ends, r.returns)

@@ -1,0 +1,254 @@
+"""What a diagnosis measures in a run. Nothing here reads a setting, or needs TensorFlow."""
+
+import math
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from rlcourse.run import Run
+from rlcourse.update.experience import Batch
+
+PARTS = 10  # a signal is read as its median in each tenth of the run, since one batch is noisy
+FEW = 5  # the fewest episodes, losses or steps that are worth averaging
+SURE = 3  # standard errors, beyond which a change is not put down to luck
+BATCHES = 60  # are looked into, spread evenly over the run
+INPUTS = ("observations", "observation", "obs", "states", "inputs", "x")  # names in a batch
+
+
+class Unmeasured(Exception):
+    """The run does not hold what a rule needs. The message says what."""
+
+
+class Series(NamedTuple):
+    """The finite values of a signal, and the updates at which they were measured."""
+
+    updates: np.ndarray
+    values: np.ndarray
+
+    @property
+    def parts(self) -> np.ndarray:
+        return np.array([np.median(each) for each in split(self.values)])
+
+    @property
+    def first(self) -> float:
+        """Its level before learning has had time to change it."""
+        return float(np.median(self.values[: np.clip(len(self.values) // 50, 1, 10)]))
+
+    def reaches(self, level: float, falling: bool = False) -> int:
+        """The first update at which it is at or beyond `level`, or else the nearest to that."""
+        beyond = (level - self.values) if falling else (self.values - level)
+        return int(self.updates[np.argmax(np.minimum(beyond, 0))])
+
+
+class Progress(NamedTuple):
+    """How the returns went or, for a loop without episodes, the loss."""
+
+    words: str
+    improved: bool = False  # from the start to the end, by more than luck
+    fell: bool = False  # it ended below its start, or lost half of what it had gained
+    gain: float = 0.0  # from the start to the end, in standard deviations of the first scores
+
+    @property
+    def struggling(self) -> bool:
+        return self.fell or not self.improved
+
+
+class Readings:
+    """Each measurement is made when a rule first asks for it, or raises `Unmeasured`."""
+
+    def __init__(self, run: Run) -> None:
+        self.run, self.updates = run, run.updates
+        finite = np.isfinite(run.episode_returns)
+        self.returns, self.ends = run.episode_returns[finite], run.episode_steps[finite]
+        self.applied = np.flatnonzero(self.updates["status"] == "applied")
+        self.pushes = max(run._state.pushes, self.updates.rows)  # even with record=False
+        self.optimizer_steps = max(run._state.version, len(self.applied))
+
+    def has(self, *names: str) -> bool:
+        return any(name in self.updates and np.isfinite(self.updates[name]).any() for name in names)
+
+    def signal(self, *names: str) -> Series:
+        """The first of these columns that the run has."""
+        self.need_updates()
+        for name in filter(self.has, names):
+            measured = np.flatnonzero(np.isfinite(self.updates[name]))
+            return Series(measured, self.updates[name][measured])
+        how = f", which recorder.log({names[0]}=...) would add" if self.run.own_loop else ""
+        raise Unmeasured(f"the run has no signal {' or '.join(names)}{how}")
+
+    def need_updates(self) -> None:
+        if not self.updates.rows:
+            raise Unmeasured(
+                "no update was recorded (record=False)" if self.pushes else "the run has no update"
+            )
+
+    @cached_property
+    def progress(self) -> Progress:
+        if len(self.returns) or not self.run.own_loop:
+            return _progress(self.returns, self.ends, "return", 1)
+        losses = sum((self.updates[f"{name}_loss"] for name in self.updates.losses), np.zeros(1))
+        finite = np.isfinite(losses) & bool(self.updates.rows)
+        return _progress(-losses[finite], np.flatnonzero(finite) + 1, "loss", -1)
+
+    @cached_property
+    def first_weights(self) -> np.ndarray:
+        self.need_updates()
+        checkpoint = self.run._recording.stretches[0].state  # opening the update would be slow
+        weights = self.run.update(0).weights_before if checkpoint is None else checkpoint.weights
+        return np.asarray(weights, float)
+
+    @cached_property
+    def size(self) -> float:
+        """The length of the first weights: the unit of distance. If they all start at 0, as a
+        table's may, it is the length that a usual start would have."""
+        weights = self.first_weights
+        return max(float(np.linalg.norm(weights)), 0.03 * math.sqrt(len(weights)))
+
+    @cached_property
+    def strides(self) -> Series:
+        """The length of each optimizer step, as a share of `size`."""
+        self.need_updates()
+        if not len(self.applied):
+            raise Unmeasured("the optimizer took no step")
+        lengths = np.nan_to_num(self.updates["step_norm"][self.applied], nan=1e38, posinf=1e38)
+        return Series(self.applied, lengths / self.size)
+
+    @cached_property
+    def stride(self) -> float:
+        """The mean of `strides` in the tenth of the run where that is greatest."""
+        return max(float(each.mean()) for each in split(self.strides.values))
+
+    @cached_property
+    def travel(self) -> float:
+        """The distance from the first weights to the last, as a share of `size`."""
+        distance = np.linalg.norm(np.asarray(self.run.weights, float) - self.first_weights)
+        return float(np.nan_to_num(distance / self.size, nan=np.inf, posinf=np.inf))
+
+    @cached_property
+    def saturation(self) -> float:
+        """How far the share of stuck units rose above its first level; 0 if that is unknown."""
+        if not self.has("saturated"):
+            return 0.0
+        stuck = self.signal("saturated")
+        return float(stuck.parts.max() - stuck.values[0])
+
+    @cached_property
+    def choice(self) -> Series:
+        """The entropy on one scale for all policies: 0 for none, 1 for uniform. For Gaussians it
+        is their standard deviation, where actions range from -1 to 1."""
+        (updates, entropy), task = self.signal("entropy"), self.run.task
+        if task.continuous or entropy.min() < -1e-3:  # a Recorder does not know its actions
+            deviation = np.exp(entropy / max(task.actions, 1)) / math.sqrt(2 * math.pi * math.e)
+            return Series(updates, deviation)
+        uniform = math.log(task.actions) if task.actions else max(entropy.max(), math.log(2))
+        if not uniform:
+            raise Unmeasured("there is only one action")
+        return Series(updates, entropy / uniform)
+
+    @cached_property
+    def batches(self) -> dict[int, Batch]:
+        self.need_updates()
+        kept = np.concatenate([np.arange(span.start, span.stop) for span in self.run.openable])
+        count = BATCHES if self.run.task.size < 5000 else FEW  # pictures are slow to gather
+        chosen = kept[np.linspace(0, len(kept) - 1, count).astype(int)]
+        return {int(update): self.run.batch(int(update)) for update in np.unique(chosen)}
+
+    def column(self, *names: str) -> dict[int, np.ndarray]:
+        """One of the batches' arrays, by update, with a row for each sample and no padding."""
+        found = {}
+        for update, batch in self.batches.items():
+            if name := next((name for name in names if name in batch), None):
+                values, mask = np.atleast_1d(batch[name]), batch.get("mask")
+                if mask is not None and mask.ndim and values.shape[: mask.ndim] == mask.shape:
+                    values = values[mask > 0]
+                elif self.run.task.shape and name == "observations":  # traces, with their ends
+                    values = values.reshape(-1, *values.shape[-len(self.run.task.shape) :])
+                if values.size and np.isfinite(values).all():
+                    found[update] = values.reshape(len(values), -1)[:256].astype(float)
+        return found
+
+    @cached_property
+    def bonus(self) -> tuple[Series, float]:
+        """The weight of the entropy in the policy's loss, and the size of the advantages.
+
+        That loss is -mean(log π · A) - β H, and its first term is close to H · mean(A). So each
+        batch gives an estimate of β. Without its advantages, the TD error bounds that first term.
+        """
+        self.signal("entropy")
+        updates, advantages = self.updates, self.column("advantages", "advantage")
+        names = [name for name in updates.losses if name not in ("value", "critic", "q")]
+        loss = sum((updates[f"{name}_loss"] for name in names), np.zeros(updates.rows))
+        rows = np.array(
+            [k for k in advantages or self.batches if updates["entropy"][k] > 0.05], int
+        )
+        rows = rows[np.isfinite(loss[rows])]
+        if len(rows) < FEW:
+            raise Unmeasured("too few updates have both a policy loss and some entropy")
+        entropy = updates["entropy"][rows]
+        real = np.array([np.mean(self.batches[k].get("mask", 1.0)) for k in rows])
+        weights = -loss[rows] / real / entropy
+        if advantages:
+            means = np.array([advantages[k].mean() for k in rows])
+            sizes = np.array([np.abs(advantages[k]).mean() for k in rows])
+            if abs(np.median(means / (sizes + 1e-30))) > 0.9 and not self.has("td_error"):
+                raise Unmeasured("advantages with no baseline hide the bonus in the policy's loss")
+            return Series(rows, weights + means), max(each.mean() for each in split(sizes, 5))
+        if self.has("td_error"):
+            unexplained = np.abs(weights) - np.nan_to_num(updates["td_error"][rows]) / entropy
+            weights = np.sign(weights) * np.maximum(unexplained, 0)
+            return Series(rows, weights), float(self.signal("td_error").parts.max())
+        # All that is known of the advantages is that their noise shows in the loss, much averaged.
+        return Series(rows, weights), 25 * float(np.ptp(np.percentile(weights, [25, 75])))
+
+    def at_step(self, step: float) -> int:
+        return int(np.searchsorted(self.updates["steps"], step))
+
+    def openable_near(self, update: int) -> int | None:
+        ends = [min(max(update, span[0]), span[-1]) for span in self.run.openable if span]
+        return min(ends, key=lambda each: abs(each - update), default=None)
+
+
+def split(values: np.ndarray, parts: int = PARTS) -> list[np.ndarray]:
+    return np.array_split(values, min(parts, len(values)))
+
+
+def _progress(scores: np.ndarray, ends: np.ndarray, what: str, sign: int) -> Progress:
+    """Hold the first twentieth of the run, its best tenth and its last fifth against each other."""
+    if len(scores) < 2 * FEW:
+        few = "episodes ended" if what == "return" else "losses were recorded"
+        return Progress(f"Too few {few} ({len(scores)}) to tell whether it learned.")
+    count = np.searchsorted(ends, ends[-1] * np.linspace(0, 1, 21), side="right")
+    half = len(scores) // 2
+    start = scores[: np.clip(count[1], FEW, half)]
+    end = scores[-np.clip(len(scores) - count[16], FEW, half) :]
+    tenths = [
+        scores[min(a, max(b - FEW, 0)) : max(b, FEW)]
+        for a, b in zip(count, count[2:], strict=False)
+    ]
+    best = max(tenths, key=np.mean)
+
+    def above(these: np.ndarray, those: np.ndarray) -> bool:
+        error = math.sqrt(these.var(ddof=1) / len(these) + those.var(ddof=1) / len(those))
+        return bool(these.mean() - those.mean() > SURE * error + 1e-9 * abs(those.mean()))
+
+    rise = end.mean() - start.mean()
+    lost = above(best, start) and above(best, end) and rise < (best.mean() - start.mean()) / 2
+    first, top, last = (number(sign * each.mean()) for each in (start, best, end))
+    if lost:
+        words = f"went from {first} to {top}, and then back to {last}"
+    elif above(end, start) or above(start, end):
+        words = f"{'improved' if rise > 0 else 'worsened'} from {first} to {last}"
+    else:
+        words = f"went from {first} to {last}, which is no clear change"
+    gain = rise / (start.std() or scores.std() or 1)
+    return Progress(f"The mean {what} {words}.", above(end, start), lost or above(start, end), gain)
+
+
+def number(value: float) -> str:
+    """Three digits, or a whole number if it has more.
+
+    >>> number(0.012345), number(12345.6), number(3e12)
+    ('0.0123', '12,346', '3e+12')
+    """
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e7 else f"{value + 0:.3g}"
