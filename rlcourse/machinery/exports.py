@@ -58,7 +58,7 @@ def dataframe(run: Any) -> Any:
 
 
 def write_tensorboard(run: Any, folder: FilePath) -> None:
-    """Scalars against environment steps. TensorFlow has the format, so this needs no TensorBoard."""
+    """Scalars against environment steps. TensorFlow itself knows the format."""
     import tensorflow as tf
 
     folder = Path(folder).expanduser()

@@ -34,7 +34,7 @@ def kl(before: np.ndarray, after: np.ndarray, continuous: bool = False) -> np.nd
         wider, shift = new_log_std - log_std, (new_mean - mean) * np.exp(-new_log_std)
         return (wider + 0.5 * (np.expm1(-2 * wider) + shift * shift)).sum(-1)
     log_p, log_q = _log_softmax(np.array((before, after)))
-    return (np.exp(log_p) * (log_p - log_q)).sum(-1)
+    return np.maximum((np.exp(log_p) * (log_p - log_q)).sum(-1), 0)  # rounding can go below
 
 
 def probability(policy: np.ndarray, actions: np.ndarray, continuous: bool = False) -> np.ndarray:

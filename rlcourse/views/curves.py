@@ -15,6 +15,7 @@ from rlcourse.recording.history import share_past
 from rlcourse.views.handed import Comparison, Run
 from rlcourse.views.style import COLOURS, figure, literal, series_style
 
+_LEAST_KL = 1e-10  # a policy that has collapsed moves by 1e-30, which is all rounding
 _DOTS: dict[str, Any] = {
     "marker": ".",
     "ls": "",
@@ -125,8 +126,13 @@ def _scale(ax: Axes, column: str) -> None:
     if column == "explained_variance" and (values < -1).any():
         ax.set_ylim(-1, 1.05)
         ax.set_ylabel(f"{ax.get_ylabel()}\nbelow −1 is off the chart")
-    elif len(above) > 0.99 * len(values) and above.max() > 1000 * np.quantile(above, 0.1):
-        ax.set_yscale("log")  # the few zeros lie below the chart
+    elif column == "kl" and (above > _LEAST_KL).any():
+        ax.set_yscale("log")
+        if (values < _LEAST_KL).any():
+            ax.set_ylim(_LEAST_KL, 3 * above.max())
+            ax.set_ylabel(f"{ax.get_ylabel()}\nbelow {_LEAST_KL:g} is off the chart")
+    elif column != "entropy" and len(above) == len(values) > 0:
+        ax.set_yscale("log" if above.max() > 300 * np.median(above) else "linear")
 
 
 def _draw_several(ax: Axes, groups: dict[str, list[Run]], lines: dict[int, Any]) -> None:
@@ -135,7 +141,9 @@ def _draw_several(ax: Axes, groups: dict[str, list[Run]], lines: dict[int, Any])
     whole = [run for run in runs if not getattr(run, "branch", None)]
     drawn = [(run, run.steps) for run in whole]  # each up to a step
     for i, (name, group) in enumerate(groups.items()):
-        style = series_style(i) | ({"lw": 1, "alpha": 0.75} if len(group) > 1 else {})
+        style: dict[str, Any] = series_style(i) | (
+            {"lw": 1, "alpha": 0.75} if len(group) > 1 else {}
+        )
         for k, run in enumerate(group):
             (steps, values), first = lines[id(run)], 0
             if branch := getattr(run, "branch", None):
