@@ -17,7 +17,7 @@ STEP = """async (root, key) => {
     const start = performance.now();
     if (key) root.dispatchEvent(new KeyboardEvent("keydown", {key, bubbles: true}));
     else {
-        const scrubber = root.querySelector("[type=range]");
+        const scrubber = root.querySelector("[aria-label=Scrub]");
         scrubber.value = (Number(scrubber.value) + 1237) % scrubber.max;
         scrubber.dispatchEvent(new Event("input"));
     }
@@ -35,13 +35,24 @@ def inspector(lab):
         root.wait_for()
         root = root.element_handle()
         print(f"{nb.evaluate('run.updates.rows'):,} updates; median and worst of 40, in ms")
-        moves = {"next stage": "ArrowRight", "next": "ArrowDown", "back": "ArrowUp", "jump": None}
-        for name, key in moves.items():
-            painted, answered = zip(*(root.evaluate(STEP, key) for _ in range(40)), strict=True)
-            print(
-                f"{name:>10}: painted {statistics.median(painted):.0f}, {max(painted):.0f}; "
-                f"with the kernel's part {statistics.median(answered):.0f}, {max(answered):.0f}"
-            )
+        others = {"next": "ArrowDown", "back": "ArrowUp", "jump": None}
+        for name, key in {"next stage": "ArrowRight", **others}.items():
+            report(name, [root.evaluate(STEP, key) for _ in range(40)])
+        nb.output(1).get_by_role("button", name="The agent").click()
+        nb.output(1).locator("[data-scene]").wait_for()
+        report(
+            "agent, sample", [root.evaluate(STEP, key) for key in ["ArrowRight", "ArrowLeft"] * 20]
+        )
+        for name, key in others.items():
+            report(f"agent, {name}", [root.evaluate(STEP, key) for _ in range(40)])
+
+
+def report(name, times):
+    painted, answered = zip(*times, strict=True)
+    print(
+        f"{name:>13}: painted {statistics.median(painted):.0f}, {max(painted):.0f}; "
+        f"with the kernel's part {statistics.median(answered):.0f}, {max(answered):.0f}"
+    )
 
 
 if __name__ == "__main__":

@@ -145,6 +145,22 @@ def test_the_buffer_fills_and_the_rollout_shows_on_the_grid(nb):
     assert "".join(marks) == "".join(rows).replace(".", "")
 
 
+def test_the_agent_tab_shows_a_samples_value_before_and_after(nb, inspector):
+    press(inspector, "The agent")
+    try:
+        inspector.locator("[data-scene=cartpole]").wait_for()
+        press(inspector, "Next sample")
+        seen = "run.update(20).batch['observations'][[1]]"
+        before, after = (
+            nb.evaluate(f"run.outputs({seen}, run.update(20).weights_{when})['value'].item()")
+            for when in ("before", "after")
+        )
+        on_screen = numbers(inspector.locator("[data-output='value 0']"))
+        assert on_screen == shown([before, after, after - before])
+    finally:
+        press(inspector, "The gradient")
+
+
 def test_a_runs_name_stays_text_and_training_is_quiet(nb, inspector):
     expect(inspector.locator(".note")).to_have_text("<img src=x onerror=alert(1)>")
     expect(nb.output(0)).to_contain_text("<img src=x onerror=alert(1)>: 4,000 of 4,000 steps")
@@ -179,7 +195,8 @@ def test_the_panels_outlast_a_change_of_theme(nb, inspector):
 
 def test_jupyterlabs_keys_work_from_inside_the_inspector(nb, inspector):
     keyboard, page = nb.page.keyboard, nb.page
-    for name in (".caption", "button[title=clip]", "select", "[type=number]", "[type=range]"):
+    controls = ("button[title=clip]", ".row select", "[type=number]", "[aria-label=Scrub]")
+    for name in (".caption", *controls, ".title select"):
         page.evaluate("panel.content.activeCellIndex = 1; panel.model.dirty = true")
         inspector.locator(name).click() if name == ".caption" else inspector.locator(name).focus()
         keyboard.press("Control+s")

@@ -46,5 +46,6 @@ def test_each_loss_has_an_arrow_of_the_recorded_length(nb, count):
         shown = area.locator(f'[data-arrow="{name}"] text').nth(1).text_content()
         assert float(shown) == pytest.approx(length, rel=0.01)
     expect(area).to_contain_text("SGD takes a step of length 0.2")
-    expect(area.get_by_label("Fresh gradient")).to_have_count(0)
+    expect(area.get_by_label("Fresh gradient")).to_be_hidden()
+    expect(area.get_by_role("button", name="The agent")).to_have_count(0)
     expect(area.get_by_role("button", name="Stalest")).to_have_count(0)

@@ -9,7 +9,7 @@ export function batch(svg, view, width, height) {
   const samples = series[0][1].length;
   const [left, band] = [2, (height - 14) / series.length];
   const slot = Math.min((width - left - 2) / samples, 48);
-  const pointed = view.sample < samples ? view.sample : undefined;
+  const pointed = view.pointed < samples ? view.pointed : undefined;
 
   series.forEach(([name, values], i) => {
     const [low, high] = [Math.min(...values), Math.max(...values)];

@@ -1,5 +1,5 @@
 // One sentence for each stage, made from the update's own numbers.
-import { BUFFERED, DROPPED, count, degrees, figure, percent, several, shortened } from "./drawing.js";
+import { APPLIED, BUFFERED, DROPPED, count, degrees, figure, percent, several, shortened } from "./drawing.js";
 
 function reading({ at, run }) {
   if (run.ownLoop) return `Your loop starts from version ${count(at("version_read"))} of the weights.`;
@@ -52,6 +52,44 @@ function applying({ at, run }) {
   return `${arrival}${source} ${run.optimizer} takes a step of length ${figure(at("step_norm"))} to make version ${count(at("version") + 1)}${over}.`;
 }
 
+/** Whether the samples moved as their advantages asked. Only what was measured, and no causes. */
+function moved({ of, counts, balance, rose, samples }) {
+  if (!of) return "The step changed the network's outputs as shown.";
+  const [up, down] = of === "Q" ? ["rose in Q", "fell in Q"] : ["became more probable", "became less probable"];
+  const sign = of === "Q" ? "TD error" : "advantage";
+  if (!counts) return `${count(rose)} of ${several(samples, "action")} ${up}.`;
+  const { positive, negative } = counts;
+  const parts = [];
+  if (positive.all) parts.push(`${count(positive.rose)} of ${several(positive.all, "action")} with a positive ${sign} ${up}`);
+  if (negative.all) {
+    const which = positive.all ? `${count(negative.all)} with a negative one` : `${several(negative.all, "action")} with a negative ${sign}`;
+    parts.push(`${count(negative.fell)} of ${which} ${down}`);
+  }
+  if (!parts.length) return `Every ${sign} is 0, so no action asked for a change.`;
+  const verdict = ["went against this batch", "changed nothing on balance", "went this batch's way"][balance + 1];
+  return `${parts.join(", and ")}. Weighted by ${sign}, the step ${verdict}.`;
+}
+
+function origin({ at, run }) {
+  const facts = [at("staleness") ? `${several(at("staleness"), "version")} stale` : "fresh"];
+  if (at("changed")) facts.push(`clipped from length ${figure(at("sum_norm"))} to ${figure(at("clipped_norm"))}`);
+  if (run.waitFor > 1) facts.push(`one of ${run.waitFor} in the step`);
+  const lost = at("version_base") < at("version") ? " The step also overwrote other workers' steps." : "";
+  return `The gradient was ${facts.join(", ").replace(/, (?!.*, )/, " and ")}.${lost}`;
+}
+
+function affecting(view) {
+  const { at, run, update, detail } = view;
+  if (at("status") === DROPPED) return `The gradient was dropped, ${several(at("staleness"), "version")} stale, so this update changed nothing.`;
+  if (at("status") === BUFFERED) {
+    const step = view.column("status").indexOf(APPLIED, update);
+    const when = step < 0 ? "No step follows it in the run." : `The next step is that of update ${count(step)}.`;
+    return `The gradient waits in the buffer as number ${at("buffered")} of ${run.waitFor}, so this update changed nothing. ${when}`;
+  }
+  return detail?.agent ? `${moved(detail.agent)} ${origin(view)}` : origin(view);
+}
+
 export function caption(view) {
+  if (view.bySample) return affecting(view);
   return [reading, rollingOut, differentiating, clipping, applying][view.stage](view);
 }

@@ -3,13 +3,23 @@ import { STAGES, count, html } from "./drawing.js";
 
 const PLAY = { "by stage": 900, "by update": 250, "fast": 40 }; // milliseconds a step
 
+const JUMPS = {
+  "Stalest": "The gradient that missed the most versions",
+  "Most clipped": "The gradient that clipping changed most",
+  "Most conflicting": "The widest angle between two losses' gradients",
+  "Largest change of policy": "Of the updates in which it was measured",
+  "Worst fall": "Where the worst fall in return began",
+};
+
+export function button(parent, text, title, act) {
+  const node = html(parent, "button", { type: "button", title, "aria-label": title }, text);
+  node.onclick = act;
+  return node;
+}
+
 /** Build the controls. `actions` changes the state; the returned `show` reflects it. */
-export function controls(root, run, actions) {
-  const button = (parent, text, title, act) => {
-    const node = html(parent, "button", { type: "button", title, "aria-label": title }, text);
-    node.onclick = act;
-    return node;
-  };
+export function controls(root, actions) {
+  let run, bySample; // as last shown
   const tick = (parent, text, name) => {
     const holder = html(parent, "label");
     const input = html(holder, "input", { type: "checkbox" });
@@ -20,14 +30,14 @@ export function controls(root, run, actions) {
 
   const moves = html(root, "div", { class: "row" });
   button(moves, "«", "Previous update", () => actions.byUpdate(-1));
-  button(moves, "‹", "Previous stage", () => actions.byStage(-1));
+  const back = button(moves, "‹", "Previous stage", () => actions.byStep(-1));
   const play = button(moves, "Play", "Play or pause", toggle);
   play.className = "play";
-  button(moves, "›", "Next stage", () => actions.byStage(1));
+  const forth = button(moves, "›", "Next stage", () => actions.byStep(1));
   button(moves, "»", "Next update", () => actions.byUpdate(1));
   const pace = html(moves, "select", { "aria-label": "Pace of playing" });
-  for (const name of Object.keys(PLAY)) html(pace, "option", {}, name);
-  const range = { min: 0, max: run.rows - 1, step: 1 };
+  for (const name of Object.keys(PLAY)) html(pace, "option", { value: name }, name);
+  const range = { min: 0, step: 1 };
   const scrubber = html(moves, "input", { type: "range", "aria-label": "Scrub", ...range });
   scrubber.oninput = () => actions.go(scrubber.valueAsNumber);
   html(moves, "span", {}, "update");
@@ -36,25 +46,22 @@ export function controls(root, run, actions) {
   number.onkeydown = (event) => {
     if (event.key === "Enter") number.onchange(); // JupyterLab can cancel Enter's usual effect
   };
-  html(moves, "span", { class: "soft" }, `of 0–${count(run.rows - 1)}`);
+  const extent = html(moves, "span", { class: "soft" });
 
   const options = html(root, "div", { class: "row" });
   html(options, "span", { class: "soft" }, "Jump to");
-  for (const [name, update] of Object.entries(run.jumps)) {
-    if (run.ownLoop && name === "Stalest") continue; // a single loop is never stale
-    const jump = button(options, name, name, () => actions.go(update));
-    jump.disabled = update === null;
-    if (jump.disabled) jump.title = "This run has no such update";
-  }
+  const jumps = Object.keys(JUMPS).map((name) => [name, button(options, name, name, () => actions.go(run.jumps[name]))]);
   html(options, "span", { class: "gap" });
-  const ticks = {};
-  if (run.panels.includes("arrows")) {
-    if (run.columns.includes("other_x")) ticks.otherRule = tick(options, "Other clip rule", "other_rule");
-    if (!run.ownLoop) ticks.fresh = tick(options, "Fresh gradient", "fresh");
-  }
+  const ticks = { otherRule: tick(options, "Other clip rule", "other_rule"), fresh: tick(options, "Fresh gradient", "fresh") };
 
   const steps = html(root, "div", { class: "row stages" });
+  const tabBar = html(steps, "span", { class: "tabs" });
+  const tabs = Object.entries({ gradient: "The gradient", agent: "The agent" }).map(([name, text]) => [name, button(tabBar, text, text, () => actions.set("tab", name))]);
   const stages = STAGES.map((name) => button(steps, name, name, () => actions.set("stage", name)));
+  const picker = html(steps, "span", { class: "picker" });
+  const picked = html(picker, "span");
+  const slider = html(picker, "input", { type: "range", "aria-label": "Sample", ...range });
+  slider.oninput = () => actions.pick(slider.valueAsNumber);
 
   let timer = null;
   function stop() {
@@ -63,8 +70,9 @@ export function controls(root, run, actions) {
     play.textContent = "Play";
   }
   function advance() {
-    const moved = pace.value === "by stage" ? actions.byStage(1) : actions.byUpdate(1);
-    if (moved && root.isConnected) timer = setTimeout(advance, PLAY[pace.value]);
+    const small = pace.value === "by stage";
+    const moved = small ? actions.byStep(1) : actions.byUpdate(1);
+    if (moved && root.isConnected) timer = setTimeout(advance, PLAY[small && bySample ? "by update" : pace.value]);
     else stop();
   }
   function toggle() {
@@ -74,12 +82,14 @@ export function controls(root, run, actions) {
   }
 
   const keys = {
-    ArrowLeft: () => actions.byStage(-1),
-    ArrowRight: () => actions.byStage(1),
+    ArrowLeft: () => actions.byStep(-1),
+    ArrowRight: () => actions.byStep(1),
     ArrowUp: () => actions.byUpdate(-1),
     ArrowDown: () => actions.byUpdate(1),
     Home: () => actions.go(0),
     End: () => actions.go(run.rows - 1),
+    ",": () => actions.bySample(-1),
+    ".": () => actions.bySample(1),
     " ": toggle,
   };
   // JupyterLab gets every key but ours and those that the focused control needs for itself.
@@ -88,7 +98,7 @@ export function controls(root, run, actions) {
     if (key === "Escape") root.closest(".jp-Cell")?.focus(); // hands the arrows back to the notebook
     if (event.ctrlKey || event.metaKey || event.altKey || key === "Escape" || key === "Tab") return;
     if (event.shiftKey && key === "Enter") return;
-    const typing = target === number || target === pace;
+    const typing = target === number || target.matches("select");
     const pressing = (key === " " || key === "Enter") && target.matches("button, [type=checkbox]");
     if (typing || pressing) return event.stopPropagation();
     if (!Object.hasOwn(keys, key) || event.shiftKey) return;
@@ -97,7 +107,34 @@ export function controls(root, run, actions) {
     keys[key]();
   };
 
+  /** What changes only with the run or the tab. */
+  function arrange(view) {
+    run = view.run;
+    const last = Math.max(run.rows - 1, 0);
+    scrubber.max = number.max = last;
+    extent.textContent = `of 0–${count(last)}`;
+    for (const row of [moves, options, steps]) row.hidden = !run.rows;
+    for (const [name, jump] of jumps) {
+      jump.disabled = (run.jumps[name] ?? null) === null;
+      jump.title = jump.disabled ? "This run has no such update" : JUMPS[name];
+      jump.hidden = run.ownLoop && jump.disabled && !name.startsWith("Most"); // it may never have one
+    }
+    const arrows = run.tabs[view.tab].includes("arrows");
+    ticks.otherRule.parentNode.hidden = !(arrows && run.columns.includes("other_x"));
+    ticks.fresh.parentNode.hidden = !arrows || run.ownLoop;
+    tabBar.hidden = !run.tabs.agent;
+    for (const [name, tab] of tabs) tab.setAttribute("aria-pressed", name === view.tab);
+    for (const stage of stages) stage.hidden = view.bySample;
+    picker.hidden = !view.bySample;
+    const unit = view.bySample ? "sample" : "stage";
+    pace.options[0].text = `by ${unit}`;
+    back.title = back.ariaLabel = `Previous ${unit}`;
+    forth.title = forth.ariaLabel = `Next ${unit}`;
+  }
+
   function show(view) {
+    if (view.rearranged) arrange(view);
+    bySample = view.bySample;
     scrubber.value = view.update;
     if (view.moved || document.activeElement !== number) number.value = view.update;
     for (const [name, input] of Object.entries(ticks)) input.checked = view[name];
@@ -105,6 +142,11 @@ export function controls(root, run, actions) {
       node.setAttribute("aria-pressed", stage === view.stage);
       node.classList.toggle("done", stage < view.stage);
     });
+    if (!bySample) return;
+    slider.disabled = !view.agent;
+    slider.max = (view.agent?.drawn ?? 1) - 1;
+    slider.value = view.picked;
+    picked.textContent = view.agent ? `sample ${view.picked} of 0–${slider.max}` : "sample";
   }
   return { show, stop };
 }

@@ -69,6 +69,35 @@ export function figure(value) {
   return (tiny || size >= 1e6 ? rounded.toExponential() : String(rounded)).replace(/^-/, "−");
 }
 
+export const signed = (value) => `${value > 0 ? "+" : ""}${figure(value)}`;
+
+/** With enough decimals to show a change of size `change`, as far as float32 holds them. */
+export function precise(value, change) {
+  if (Math.abs(value) >= 1e5) return figure(value);
+  const whole = Math.abs(value) < 1 ? 0 : Math.floor(Math.log10(Math.abs(value))) + 1;
+  const wanted = change ? 1 - Math.floor(Math.log10(Math.abs(change))) : 0;
+  return value.toFixed(Math.min(Math.max(wanted, 3 - whole, 0), 5 - whole)).replace(/^-/, "−");
+}
+
+export const largest = (values) => values.reduce((most, value) => Math.max(most, Math.abs(value)), 0);
+export const points = (xs, ys) => xs.map((x, i) => `${x.toFixed(1)},${ys[i].toFixed(1)}`).join(" ");
+
+/** Words in the middle of a panel that has nothing to draw. */
+export function nothing(svg, width, height, text) {
+  label(svg, width / 2, height / 2, text, "middle", "soft");
+}
+
+/** Call `act` with the pointer's place in `svg` when it is pressed there, and while it is dragged. */
+export function onDrag(svg, act) {
+  svg.onpointerdown = svg.onpointermove = (event) => {
+    if (event.buttons !== 1) return;
+    if (event.type === "pointerdown") svg.setPointerCapture(event.pointerId);
+    else if (!svg.hasPointerCapture(event.pointerId)) return;
+    const { left, top } = svg.getBoundingClientRect();
+    act(event.clientX - left, event.clientY - top);
+  };
+}
+
 /** The CSS class that gives loss k its colour. */
 export function lossKind(view, k) {
   const name = view.run.losses[k];

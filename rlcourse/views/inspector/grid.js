@@ -1,19 +1,14 @@
 // The batch on the grid: the field at one sample and, for a rollout, the path that led there.
 import { ROLL_OUT, arrow, box, from, label, shape } from "./drawing.js";
 
-function agentIn(rows) {
+export function agentIn(rows) {
   const row = rows.findIndex((text) => text.includes("A"));
   return row < 0 ? null : [rows[row].indexOf("A"), row];
 }
 
-export function grid(svg, view, width, height) {
-  const detail = view.shown;
-  const sketches = detail?.sketches;
-  if (!sketches?.length) return label(svg, width / 2, height / 2, view.lack || "nothing to draw", "middle", "soft");
-  const group = from(svg, view, view.detail ? ROLL_OUT : Infinity);
-  const sample = Math.min(view.sample ?? Infinity, sketches.length - 1);
-  const rows = sketches[sample];
-  const cell = Math.min((height - 18) / rows.length, width / rows[0].length, 34);
+/** Draw rows of characters as cells. Returns the function that gives a cell's centre. */
+export function field(group, rows, width, height) {
+  const cell = Math.min(height / rows.length, width / rows[0].length, 34);
   const left = (width - cell * rows[0].length) / 2;
   const centre = ([column, row]) => [left + (column + 0.5) * cell, (row + 0.5) * cell + 1];
 
@@ -26,6 +21,16 @@ export function grid(svg, view, width, height) {
       if (!".#".includes(mark) && cell > 11) label(group, x, y + 4, mark, "middle", "strong");
     }),
   );
+  return centre;
+}
+
+export function grid(svg, view, width, height) {
+  const detail = view.shown;
+  const sketches = detail?.sketches;
+  if (!sketches?.length) return label(svg, width / 2, height / 2, view.lack || "nothing to draw", "middle", "soft");
+  const group = from(svg, view, view.detail ? ROLL_OUT : Infinity);
+  const sample = Math.min(view.pointed ?? Infinity, sketches.length - 1);
+  const centre = field(group, sketches[sample], width, height - 18);
   const path = detail.replayed ? [] : sketches.slice(0, sample + 1).map(agentIn);
   for (let t = 1; t < path.length; t++) {
     const [a, b] = [path[t - 1], path[t]];

@@ -1,14 +1,9 @@
 // The widget: holds the place in the run, and redraws every panel when it changes.
-import { STAGES, html, shape } from "./drawing.js";
+import { APPLY, STAGES, html } from "./drawing.js";
 import { caption } from "./captions.js";
-import { timeline } from "./timeline.js";
-import { buffer } from "./buffer.js";
-import { grid } from "./grid.js";
-import { curve } from "./curve.js";
-import { batch } from "./batch.js";
-import { arrows } from "./arrows.js";
-import { layers } from "./layers.js";
+import { OF_THE_AGENT, layOut } from "./panels.js";
 import { controls } from "./controls.js";
+import { training } from "./training.js";
 import { snapshot } from "./snapshot.js";
 
 const PATIENCE = 400; // milliseconds without an answer before we say that we wait
@@ -16,39 +11,16 @@ const QUIET = 500; // milliseconds without a change before the saved picture is 
 const WAITING = "Waiting for the kernel, which is busy. If it was shut down, run the cells above and then this one.";
 const RESTARTED = "The kernel was restarted. For batches and fresh gradients, run the cells above and then this one.";
 
-// Title, drawing function, share of the row's width, and row.
-const PANELS = {
-  timeline: ["Who did what, when", timeline, 2.4, 0],
-  buffer: ["Gradient buffer", buffer, 1, 0],
-  grid: ["On the grid", grid, 0.85, 0],
-  curve: ["Learning curve", curve, 1.1, 0],
-  batch: ["The batch", batch, 1, 1],
-  arrows: ["Gradients, to scale", arrows, 1.6, 1],
-  layers: ["Length by layer", layers, 0.95, 1],
-};
+const SETTINGS = ["update", "stage", "other_rule", "fresh", "tab", "signal", "sample"];
 
 function columnsOf(run, bytes) {
   const all = new Float32Array(bytes.buffer.slice(bytes.byteOffset, bytes.byteOffset + bytes.byteLength));
   return Object.fromEntries(run.columns.map((name, i) => [name, all.subarray(i * run.rows, (i + 1) * run.rows)]));
 }
 
-function layOut(root, names) {
-  const single = names.length <= 2 || new Set(names.map((name) => PANELS[name][3])).size === 1;
-  const rows = (single ? [0] : [0, 1]).map(() => html(root, "div", { class: "panels" }));
-  return names.map((name) => {
-    const [title, draw, share, row] = PANELS[name];
-    const width = single && name === "timeline" ? 1.9 : share;
-    const holder = html(rows[single ? 0 : row], "section", { "data-panel": name, style: `flex:${width} 1 ${width * 130}px` });
-    html(holder, "div", { class: "title" }, title);
-    const height = single ? 210 : [150, 184][row];
-    return { draw, height, svg: shape(holder, "svg", { height, role: "img", "aria-label": title }) };
-  });
-}
-
 function render({ model, el }) {
-  const run = model.get("_summary");
-  const columns = columnsOf(run, model.get("_table"));
-  const local = { sample: undefined, lastDetail: undefined, drawn: undefined, late: false, restarted: false };
+  let run, columns, panels, arranged, onScreen; // `arrange` sets the first four, and `paint` the last
+  const local = { pointed: undefined, lastDetail: undefined, drawn: undefined, late: false, restarted: false };
 
   function change(values) {
     for (const [name, value] of Object.entries(values)) model.set(name, value);
@@ -56,7 +28,7 @@ function render({ model, el }) {
   }
   const actions = {
     go(update) {
-      if (Number.isFinite(update)) change({ update: Math.min(Math.max(update, 0), run.rows - 1) });
+      if (Number.isFinite(update) && run.rows) change({ update: Math.min(Math.max(update, 0), run.rows - 1) });
       local.drawn = undefined; // so that the number box shows where we really are
       refresh();
     },
@@ -71,6 +43,14 @@ function render({ model, el }) {
       change({ update: Math.floor(place / STAGES.length), stage: STAGES[place % STAGES.length] });
       return true;
     },
+    pick(sample) {
+      const inside = Math.min(Math.max(sample, 0), (onScreen.agent?.drawn ?? 1) - 1);
+      if (!onScreen.agent || inside === onScreen.picked) return false;
+      change({ sample: inside });
+      return true;
+    },
+    bySample: (by) => actions.pick(onScreen.picked + by),
+    byStep: (by) => (onScreen.bySample ? actions.bySample(by) : actions.byStage(by)),
     set(name, value) {
       if (name in local) local[name] = value;
       else change({ [name]: value });
@@ -79,12 +59,13 @@ function render({ model, el }) {
   };
 
   const root = html(el, "div", { class: "rl-inspector mathjax_ignore", tabindex: 0 });
-  const bar = controls(root, run, actions);
+  const trainer = training(root, model, refresh);
+  const bar = controls(root, actions);
   const sentence = html(root, "div", { class: "caption", "aria-live": "polite" });
-  const panels = layOut(root, run.panels);
+  const board = html(root, "div", { class: "board" });
   const footer = html(root, "div", { class: "row soft" });
   const note = html(footer, "span", { class: "note", role: "status" });
-  html(footer, "span", { class: "keys" }, "Click here, then: ← → stage, ↑ ↓ update, space play, Esc leave");
+  const keys = html(footer, "span", { class: "keys" });
   root.onclick = (event) => {
     const target = event.target.closest("g[data-update]");
     if (target) actions.go(Number(target.dataset.update));
@@ -104,7 +85,7 @@ function render({ model, el }) {
 
   let [quiet, saved] = [null, null];
   function saveSoon(view) {
-    const state = String([view.update, view.stage, view.otherRule, view.fresh]);
+    const state = String([run.rows, run.steps, ...SETTINGS.map((name) => model.get(name))]);
     if (state === saved || !model.send) return;
     quiet = setTimeout(async () => {
       if (!root.offsetWidth) return;
@@ -118,50 +99,87 @@ function render({ model, el }) {
     }, QUIET);
   }
 
-  function paint() {
-    const update = model.get("update");
+  /** Take up a new state of the run, or another tab. Returns whether there was either. */
+  function arrange() {
+    const [summary, tab] = [model.get("_summary"), model.get("tab")];
+    if (summary === run && tab === arranged) return false;
+    if (summary !== run) columns = columnsOf(summary, model.get("_table"));
+    [run, arranged] = [summary, tab];
+    panels = layOut(board, run, run.rows ? run.tabs[tab] : [], actions, panels);
+    return true;
+  }
+
+  /** All that the controls, the caption and the panels draw from. */
+  function look() {
+    const rearranged = arrange();
+    const [update, names] = [model.get("update"), run.tabs[arranged]];
     const detail = model.get("_opened")[update];
-    const missing = !detail || (model.get("fresh") && !("fresh" in detail));
+    const ofAgent = names.some((name) => OF_THE_AGENT.includes(name));
+    const bySample = ofAgent && names.every((name) => name === "curve" || OF_THE_AGENT.includes(name));
+    const pickedIn = (agent) => Math.min(model.get("sample"), (agent?.drawn ?? 1) - 1);
+    const holds = (agent) => agent.block.first <= pickedIn(agent) && pickedIn(agent) < agent.block.end;
+    const lacksAgent = ofAgent && detail && (detail.agent === undefined || (detail.agent && !holds(detail.agent)));
+    const missing = Boolean(run.rows && (!detail || (model.get("fresh") && !("fresh" in detail)) || lacksAgent));
     const absent = absence(missing);
-    const view = {
+    // For a moment the last batch stands in, faint, so that stepping does not flicker.
+    const shown = detail ?? (absent ? undefined : local.lastDetail);
+    const agent = shown?.agent;
+    return {
       ...local,
       run,
       update,
       detail,
-      // For a moment the last batch stands in, faint, so that stepping does not flicker.
-      shown: detail ?? (absent ? undefined : local.lastDetail),
-      lack: !detail && (run.whenClosed ? "not in this file" : local.restarted ? "needs the kernel" : "waiting for the kernel"),
+      shown,
+      agent,
+      rearranged,
+      bySample,
+      missing,
+      absent,
+      picked: pickedIn(agent),
+      block: agent && holds(agent) ? agent.block : undefined,
+      lack: (!detail || lacksAgent) && (run.whenClosed ? "not in this file" : local.restarted ? "needs the kernel" : "waiting for the kernel"),
       moved: update !== local.drawn,
-      stage: STAGES.indexOf(model.get("stage")),
+      stage: bySample ? APPLY : STAGES.indexOf(model.get("stage")),
+      tab: arranged,
+      signal: model.get("signal"),
       otherRule: model.get("other_rule"),
       fresh: model.get("fresh"),
-      rules: run.rules.findLast((rules) => rules.first <= update),
+      rules: run.rules?.findLast((rules) => rules.first <= update),
       column: (name) => columns[name],
       at: (name, k = update) => columns[name][k],
       go: actions.go,
-      point: (sample) => sample !== local.sample && actions.set("sample", sample),
+      pick: actions.pick,
+      point: (sample) => sample !== local.pointed && actions.set("pointed", sample),
     };
+  }
+
+  function paint() {
+    const view = (onScreen = look());
+    const { update, detail } = view;
     local.drawn = update;
     local.lastDetail = detail ?? local.lastDetail;
     const widths = panels.map(({ svg }) => svg.clientWidth); // measure first: one layout, not six
+    trainer.show(view);
     bar.show(view);
-    sentence.textContent = caption(view);
-    note.textContent = absent || detail?.note || run.name;
-    note.classList.toggle("warning", Boolean(absent || detail?.note));
+    sentence.textContent = run.rows ? caption(view) : "There is no update yet. Press a button above to train.";
+    const warning = view.absent || detail?.note || detail?.noAgent;
+    note.textContent = warning || run.name;
+    note.classList.toggle("warning", Boolean(warning));
+    keys.textContent = run.rows ? `Click here, then: ← → ${view.bySample ? "sample" : "stage"}, ↑ ↓ update, space play, Esc leave` : "";
     clearTimeout(quiet);
     if (root.offsetWidth) {
       panels.forEach(({ svg, draw, height }, i) => {
         svg.replaceChildren();
         draw(svg, view, widths[i], height);
       });
-      if (!missing) saveSoon(view);
+      if (run.rows && !view.missing) saveSoon(view);
     } else {
       // Hidden, perhaps for less than a frame, as when the theme changes. An observer that starts
       // anew reports as soon as we show, even at the old size.
       resizing.unobserve(root);
       resizing.observe(root);
     }
-    Object.assign(root.dataset, { update, stage: model.get("stage"), opened: Boolean(detail) });
+    Object.assign(root.dataset, { update, stage: model.get("stage"), tab: view.tab, sample: view.picked, opened: Boolean(detail) && !view.lack });
   }
 
   let due = false;
@@ -173,7 +191,7 @@ function render({ model, el }) {
       paint();
     });
   }
-  for (const name of ["update", "stage", "other_rule", "fresh", "_opened"]) model.on(`change:${name}`, refresh);
+  for (const name of [...SETTINGS, "_opened", "_summary", "_training"]) model.on(`change:${name}`, refresh);
   model.on("comm_live_update", () => actions.set("restarted", true));
   const resizing = new ResizeObserver(() => root.offsetWidth && requestAnimationFrame(refresh));
   resizing.observe(root);

@@ -7,23 +7,29 @@ import numpy as np
 
 from rlcourse.views.handed import Run
 from rlcourse.views.inspector import geometry
+from rlcourse.views.inspector.agent import MOST_SAMPLES, agent
+from rlcourse.views.inspector.scenes import Scenes
 
 if TYPE_CHECKING:
     from rlcourse.recording.update import Update
 
 _SERIES = ("rewards", "returns", "advantages")
-_MOST_SAMPLES, _MOST_SKETCHES = 1000, 128
+_MOST_SKETCHES = 128
 
 
-def opened(run: Run, index: int, fresh: bool, grid: bool) -> dict[str, Any]:
-    """An update's batch and, if asked for, its fresh gradient. Trouble becomes a `note`."""
+def opened(
+    run: Run, index: int, fresh: bool, grid: bool, scenes: Scenes | None = None, sample: int = 0
+) -> dict[str, Any]:
+    """An update's batch and, if asked for, its fresh gradient. With `scenes`, also what it did to
+    the agent, round `sample`. Trouble becomes a `note`."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         try:
             update = run.update(index)
             detail = _batch(run, update, grid) | ({"fresh": _fresh(update)} if fresh else {})
+            detail |= _agent(update, scenes, sample) if scenes else {}
         except Exception as error:  # raised in a widget's callback, it would be hidden
-            return {"note": str(error), "series": {}, "fresh": None}
+            return {"note": str(error), "series": {}, "fresh": None, "agent": None}
     notes = [str(each.message) for each in caught if issubclass(each.category, UserWarning)]
     return detail | {"note": notes[0] if notes else ""}
 
@@ -39,7 +45,7 @@ def _batch(run: Run, update: "Update", grid: bool) -> dict[str, Any]:
         "samples": len(next(iter(series.values()), ())),
         "replayed": update.replayed,
         "series": {
-            name.replace("_", " "): np.nan_to_num(each[:_MOST_SAMPLES]).astype(float).tolist()
+            name.replace("_", " "): np.nan_to_num(each[:MOST_SAMPLES]).astype(float).tolist()
             for name, each in list(series.items())[:4]
         },
     }
@@ -49,6 +55,13 @@ def _batch(run: Run, update: "Update", grid: bool) -> dict[str, Any]:
             seen = seen[:, : shape[1]] if len(shape) > 1 else seen[:, 0]
         detail["sketches"] = run.sketch(seen.reshape(-1, *run.task.shape)[real][:_MOST_SKETCHES])
     return detail
+
+
+def _agent(update: "Update", scenes: Scenes, sample: int) -> dict[str, Any]:
+    try:
+        return {"agent": agent(update.effect, scenes, sample)}
+    except Exception as error:  # the gradient's panels can still be drawn
+        return {"agent": None, "noAgent": str(error)}
 
 
 def _fresh(update: "Update") -> dict[str, float]:

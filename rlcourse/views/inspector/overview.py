@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from rlcourse.maths.falls import worst_fall
 from rlcourse.maths.rules import Rule, name_of
 from rlcourse.recording.table import TIMES
 from rlcourse.update.server import STATUSES
-from rlcourse.views.curves import smooth
 from rlcourse.views.handed import Run
 from rlcourse.views.inspector import geometry
+from rlcourse.views.inspector.curves import column_curve, learning_curve
 
 _COPIED = (
     "worker", "staleness", "version_acted", "version_read", "version_base", "version", "steps",
@@ -23,6 +24,13 @@ def limit_of(clip: object) -> float | None:
     """The limit of a built-in clip rule."""
     known = isinstance(clip, Rule) and clip.name in _OTHER_RULE
     return float(clip.arguments[0]) if known and isinstance(clip, Rule) else None
+
+
+def plotted(run: Run) -> list[str]:
+    """The columns that the curve panel offers: the agent's signals, then a few that any run has."""
+    updates = run.updates
+    others = [f"{name}_loss" for name in updates.losses] + ["sum_norm", "step_norm", "staleness"]
+    return [*updates.signals, *others]
 
 
 def columns(run: Run) -> dict[str, np.ndarray]:
@@ -64,10 +72,10 @@ def columns(run: Run) -> dict[str, np.ndarray]:
     return table
 
 
-def summary(run: Run, table: dict[str, np.ndarray]) -> dict[str, Any]:
-    """What does not change from one update to the next."""
+def summary(run: Run, table: dict[str, np.ndarray], signals: list[str]) -> dict[str, Any]:
+    """What does not change from one update to the next. `signals` are the columns to plot."""
     updates, optimizer = run.updates, run.recipe.optimizer
-    jumps = {"Stalest": "staleness", "Most clipped": "changed", "Most conflicting": "angle"}
+    fall, branch = worst_fall(run.episode_steps, run.episode_returns), run.branch
     return {
         "name": run.name,
         "rows": updates.rows,
@@ -82,32 +90,26 @@ def summary(run: Run, table: dict[str, np.ndarray]) -> dict[str, Any]:
         "seconds": type(run.runner).__name__ != "Simulated",
         "rules": [_rules(first, recipe.clip) for first, recipe in run.recipes.items()],
         "jumps": {
-            label: int(table[name].argmax()) if name in table and table[name].any() else None
-            for label, name in jumps.items()
+            "Stalest": _largest(table["staleness"]),
+            "Most clipped": _largest(table["changed"]),
+            "Most conflicting": _largest(table.get("angle")),
+            "Largest change of policy": _largest(updates.get("kl", updates.get("changed_actions"))),
+            "Worst fall": fall and min(int((updates.steps <= fall.start).sum()), updates.rows - 1),
         },
-        "curve": _curve(run),
+        "steps": run.steps,
+        "curve": learning_curve(run),
+        "signals": [column_curve(name, updates.steps, updates[name]) for name in signals],
+        "fall": fall and fall._asdict(),
+        "branch": branch and {"steps": int(branch[1]), "exact": bool(branch[2])},
     }
+
+
+def _largest(column: np.ndarray | None) -> int | None:
+    """The update with the largest measured value, if any is above 0."""
+    return int(np.nanargmax(column)) if column is not None and (column > 0).any() else None
 
 
 def _rules(first: int, clip: Any) -> dict[str, Any]:
     limit = limit_of(clip)
     other = limit and f"{_OTHER_RULE[clip.name]}({clip.arguments[0]})"
     return {"first": first, "clip": name_of(clip), "limit": limit, "other": other}
-
-
-def _curve(run: Run) -> dict[str, Any]:
-    """The smoothed return against steps or, if no episode has ended, the total loss."""
-    label, steps, values = "return", run.episode_steps, run.episode_returns
-    if not len(values):
-        label, steps = "loss", run.updates.steps
-        values = np.sum([run.updates[f"{name}_loss"] for name in run.updates.losses], axis=0)
-    if np.isnan(values).all():  # a Recorder that was given no losses
-        label, values = "gradient", run.updates.sum_norm
-    kept = np.unique(np.linspace(0, len(values) - 1, 400).round().astype(int))
-    return {
-        "label": label,
-        "steps": steps[kept].tolist(),
-        "values": np.nan_to_num(smooth(values)[kept]).tolist(),
-        "last": run.steps,
-        "references": run.reference_returns if label == "return" else {},
-    }

@@ -5,15 +5,19 @@ import html
 import json
 
 from rlcourse.maths import checks
+from rlcourse.views.inspector.choices import shows_agent
 from rlcourse.views.inspector.opened import opened
+from rlcourse.views.inspector.scenes import Scenes
 from rlcourse.views.inspector.widget import Inspector, script
 
+_AGENT_BYTES = 600
+_SETTINGS = ("update", "stage", "other_rule", "fresh", "tab", "signal", "sample")
 _PAGE = """<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width">
 <meta http-equiv="Content-Security-Policy"
-      content="default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'">
+content="default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data:">
 <title>{title}</title>
 <style>body {{ max-width: 1100px; margin: 4px auto; }}
 {css}</style>
@@ -31,23 +35,52 @@ def page(inspector: Inspector, batches: int = 5000) -> str:
     """The inspector as one HTML page that needs neither Python nor a network.
 
     Every update keeps its numbers. Up to `batches` of them keep their batch and fresh gradient:
-    the one on screen, the jumps' targets, and short stretches spread over the run.
+    the one on screen, the jumps' targets, and short stretches spread over the run. The agent's
+    samples are larger. The update on screen and the jumps' targets keep them, and as many others
+    as fit in `_AGENT_BYTES` for each of `batches`.
     """
     checks.whole("batches", batches, least=0)
-    run, summary = inspector.run, inspector._summary
+    run, summary, update = inspector.run, inspector._summary, inspector.update
+    targets = [k for k in (update, *summary["jumps"].values()) if k is not None]
+    near = [k for k in (*range(update, update + 15), *range(update - 5, update)) if k >= 0]
     groups = [span[at : at + 20] for span in run.openable for at in range(0, len(span), 20)]
     every = -(-sum(map(len, groups)) // batches) if batches else 0
     every = -(-every // 5) * 5 if every > 1 else every  # then each group follows a checkpoint
-    chosen = {k for group in (groups[::every] if every else ()) for k in group}
-    chosen |= {k for k in summary["jumps"].values() if k is not None}
-    chosen |= {*range(max(inspector.update - 5, 0), min(inspector.update + 15, summary["rows"]))}
-    details = {k: opened(run, k, True, "grid" in inspector.panels) for k in sorted(chosen)}
-    state = {name: getattr(inspector, name) for name in ("update", "stage", "other_rule", "fresh")}
-    state |= {
-        "_summary": summary | {"whenClosed": "This update's batch is not in this file."},
+    groups = groups[::every] if every else []
+
+    scenes = Scenes(run, offline=True) if any(map(shows_agent, inspector.tabs.values())) else None
+    grid, room, details = "grid" in inspector.tabs["gradient"], batches * _AGENT_BYTES, {}
+    for k in [*targets, *near, *(k for group in _coarse_to_fine(groups) for k in group)]:
+        if k not in details and k < summary["rows"]:
+            wanted = scenes if room > 0 or k in targets else None
+            detail = opened(run, k, True, grid, wanted, inspector.sample if k == update else 0)
+            agent = {"agent": detail.pop("agent")} if "agent" in detail else {}
+            details[k] = json.loads(_json(detail), parse_float=_short) | agent
+            room -= len(_json(agent))
+
+    state = {name: getattr(inspector, name) for name in _SETTINGS} | {
+        "_summary": summary | {"whenClosed": "These samples are not in this file."},
         "_table": base64.b64encode(inspector._table).decode(),
-        "_opened": json.loads(json.dumps(details), parse_float=lambda x: float(f"{float(x):.4g}")),
+        "_opened": details,
+        "_training": {},
     }
-    data = json.dumps(state, separators=(",", ":")).replace("<", "\\u003c")  # cannot end the script
+    data = _json(state).replace("<", "\\u003c")  # so that it cannot end the script
     code = script("standalone")
     return _PAGE.format(title=html.escape(run.name), css=inspector._css, data=data, script=code)
+
+
+def _coarse_to_fine(items: list[range]) -> list[range]:
+    """Reordered so that wherever the list is cut, those before the cut are evenly spread.
+
+    >>> _coarse_to_fine([0, 1, 2, 3, 4, 5, 6, 7])
+    [0, 4, 2, 6, 1, 5, 3, 7]
+    """
+    return [items[i] for i in sorted(range(len(items)), key=lambda i: f"{i:032b}"[::-1])]
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, separators=(",", ":"))
+
+
+def _short(number: str) -> float:
+    return float(f"{float(number):.4g}")

@@ -7,8 +7,10 @@ const SHARPNESS = 1.5; // pixels of the picture to one of the page
 export async function snapshot(root, css, view) {
   const copy = root.cloneNode(true);
   for (const row of copy.querySelectorAll(".row:not(.stages)")) row.remove();
-  html(copy, "div", { class: "soft keys" }, `${view.run.name}, update ${count(view.update)}: ${STAGES[view.stage]}`);
-  const above = root.querySelector(".stages").offsetTop - root.firstChild.offsetTop;
+  for (const select of root.querySelectorAll(".title select")) copy.querySelector(".title select").replaceWith(select.selectedOptions[0].text);
+  const where = view.bySample ? "the agent" : STAGES[view.stage];
+  html(copy, "div", { class: "soft keys" }, `${view.run.name}, update ${count(view.update)}: ${where}`);
+  const above = root.querySelector(".stages").offsetTop - root.querySelector(".row:not([hidden])").offsetTop;
   const [width, height] = [root.offsetWidth, root.offsetHeight - above];
   Object.assign(copy.style, { width: `${width}px`, height: `${height}px`, fontFamily: getComputedStyle(root).fontFamily });
   html(copy, "style", {}, css);

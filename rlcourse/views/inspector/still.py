@@ -1,8 +1,10 @@
 """The inspector as a picture, for a notebook in which no browser has drawn it."""
 
 import io
+from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 
@@ -13,11 +15,26 @@ from rlcourse.views.inspector.overview import limit_of
 from rlcourse.views.style import COLOURS, add_axes, literal
 
 
-def still(run: Run, row: dict[str, float], update: int) -> bytes:
-    """A PNG of one update's arrows and its place on the learning curve."""
+def still(run: Run, row: dict[str, float], update: int, agent: dict[str, Any] | None) -> bytes:
+    """A PNG of one update: its arrows or its effect on the `agent`, and its place on the curve."""
     figure = Figure(figsize=(8.5, 3), dpi=96, facecolor="white")
     plane, curve = add_axes(figure, 1, 2)
     figure.subplots_adjust(left=0.08, right=0.98, bottom=0.17, top=0.88, wspace=0.25)
+    if agent and "advantages" in agent:
+        _effect(plane, agent)
+    else:
+        _arrows(plane, run, row)
+    title = f"Update {update}: worker {row['worker']:.0f}, staleness {row['staleness']:.0f}"
+    plane.set_title(title, fontsize=10)
+    draw_run(curve, run)
+    curve.axvline(np.float64(row["steps"]), color=COLOURS["applied"])
+    curve.set_title(literal(run.name), fontsize=10)
+    file = io.BytesIO()
+    figure.savefig(file, format="png")
+    return file.getvalue()
+
+
+def _arrows(plane: Axes, run: Run, row: dict[str, float]) -> None:
     for k, name in enumerate([*run.updates.losses, "pushed"]):
         last = k == len(run.updates.losses)
         colour = COLOURS["applied"] if last else COLOURS.get(name, COLOURS["neutral"])
@@ -28,11 +45,12 @@ def still(run: Run, row: dict[str, float], update: int) -> bytes:
     plane.set_aspect("equal", adjustable="datalim")
     plane.set(xlabel="along the first gradient", ylabel="across it")
     plane.legend(fontsize=8)
-    title = f"Update {update}: worker {row['worker']:.0f}, staleness {row['staleness']:.0f}"
-    plane.set_title(title, fontsize=10)
-    draw_run(curve, run)
-    curve.axvline(np.float64(row["steps"]), color=COLOURS["applied"])
-    curve.set_title(literal(run.name), fontsize=10)
-    file = io.BytesIO()
-    figure.savefig(file, format="png")
-    return file.getvalue()
+
+
+def _effect(ax: Axes, agent: dict[str, Any]) -> None:
+    ax.plot(agent["advantages"], agent["changes"], ".", color=COLOURS["ink"])
+    for zero in (ax.axhline, ax.axvline):
+        zero(0, color=COLOURS["neutral"], lw=0.8)
+    ax.ticklabel_format(axis="y", scilimits=(-2, 3))
+    ax.set_xlabel("TD error" if agent["of"] == "Q" else "advantage")
+    ax.set_ylabel(f"change in {agent['of']}" + " (%)" * (agent["of"] == "density"))

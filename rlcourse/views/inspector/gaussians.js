@@ -1,0 +1,46 @@
+// A continuous policy: each dimension's Gaussian before and after, over the difference between them.
+import { APPLY, ROLL_OUT, figure, label, line, points, scale, shape, signed } from "./drawing.js";
+import { once } from "./samples.js";
+
+export function gaussians(svg, view, i, width, height) {
+  const { size, bell, axes, actions, means, deviations, spans, gained } = view.block.gaussians;
+  const [was, is] = [once(svg, view, ROLL_OUT), once(svg, view, APPLY)];
+  const across = axes.length > 4 ? Math.ceil(axes.length / 2) : axes.length;
+  const [wide, tall] = [width / across, (height - 16) / Math.ceil(axes.length / across)];
+  const [roomy, worded] = [wide > 200, tall > 100 && wide > 100];
+  const key = width > 400 ? "dashed before, solid after; below, their difference magnified" : "dashed before; below, the change magnified";
+  label(was, 2, 10, `${size > axes.length ? `${axes.length} of ${size}; ` : ""}${key}`, "start", "soft small");
+
+  axes.forEach((axis, d) => {
+    const [left, top] = [(d % across) * wide, 16 + Math.floor(d / across) * tall];
+    const room = tall - (worded ? 40 : 4);
+    const [base, zero, swing] = [top + room * 0.62, top + room * 0.83, room * 0.17];
+    const x = scale(...axis, left + 6, left + wide - 6);
+    const [[mean, shift], [deviation, wider], action] = [means[i][d], deviations[i][d], actions[i][d]];
+    const peak = (base - top - 3) * Math.min(deviation, deviation + wider); // equal areas
+    const outline = (centre, spread) => points(bell[0].map((z) => x(centre + z * spread)), bell[1].map((h) => base - (h * peak) / spread));
+    shape(is, "polygon", { points: outline(mean + shift, deviation + wider), class: "band policy" });
+    shape(is, "polyline", { points: outline(mean + shift, deviation + wider), class: "mark policy" });
+    shape(is, "polyline", { points: outline(mean, deviation), class: "trace dashed" });
+    line(was, x(axis[0]), base, x(axis[1]), base, "axis");
+
+    const along = scale(0, gained[i][d].length - 1, ...spans[i][d].map(x));
+    const xs = gained[i][d].map((_, j) => along(j));
+    const difference = points([xs[0], ...xs, xs.at(-1)], [0, ...gained[i][d], 0].map((each) => zero - (each * swing) / 100));
+    shape(is, "polygon", { points: difference, class: "band policy" });
+    shape(is, "polyline", { points: difference, class: "mark policy" });
+    line(was, x(axis[0]), zero, x(axis[1]), zero, "axis");
+    line(was, x(action), top, x(action), top + room, "write ink");
+
+    const figures = [`mean ${figure(mean)}, ${signed(shift)}`, `deviation ${figure(deviation)}, ${signed(wider)}`];
+    const early = x(action) < left + wide / 2;
+    if (roomy) label(was, x(action) + (early ? -4 : 4), top + 9, "taken", early ? "end" : "start", "strong");
+    if (!worded) return shape(shape(is, "rect", { x: left, y: top, width: wide, height: tall, opacity: 0 }), "title", {}, figures.join("; "));
+    for (const tick of [-1, 0, 1].filter((each) => each > axis[0] && each < axis[1] && x(1) - x(0) > 13)) {
+      label(was, x(tick), top + room + 10, figure(tick), "middle", "soft small");
+    }
+    const words = shape(is, "g", { "data-gaussian": d });
+    const short = (text) => (roomy ? text : text.replace("mean", "μ").replace("deviation", "σ"));
+    figures.forEach((text, j) => label(words, left + wide / 2, top + room + 23 + 12 * j, short(text.replace(", ", roomy ? ", moved by " : " ")), "middle", roomy ? "" : "small"));
+  });
+}

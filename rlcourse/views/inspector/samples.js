@@ -1,0 +1,66 @@
+// The batch in order: each action, its advantage, and what the step did to it. A click picks one.
+import { APPLIED, APPLY, ROLL_OUT, box, count, from, label, largest, line, nothing, onDrag, scale, shape, signed } from "./drawing.js";
+
+const GLYPHS = { left: "←", right: "→", up: "↑", down: "↓" };
+
+export const actionName = (view, action) => view.run.actionNames?.[action] ?? `action ${action}`;
+export const askedBy = ({ of }) => (of === "Q" ? "TD error" : "advantage");
+export const changeIn = ({ of }, change) => `${signed(change)}${of === "density" ? "%" : ""}`;
+export const lacking = (view) => view.lack || "nothing to show: see the note below";
+/** A group that is faint until `stage`, and while the last update stands in for this one. */
+export const once = (svg, view, stage) => from(svg, view, view.detail ? stage : Infinity);
+
+/** The colour of sample t: whether it moved as its advantage asked, the other way, or neither. */
+export function verdictOn({ advantages, changes }, t) {
+  return ["limit", "neutral", "applied"][Math.sign((advantages?.[t] ?? 0) * changes[t]) + 1];
+}
+
+export function samples(svg, view, width, height) {
+  const { agent, picked } = view;
+  if (!agent) return nothing(svg, width, height, lacking(view));
+  const [left, margin] = [80, width > 480 ? 66 : 2]; // the margin holds the scales
+  const slot = Math.min((width - left - margin) / agent.drawn, 48);
+  const [x, right] = [(t) => left + (t + 0.5) * slot, left + agent.drawn * slot];
+  const seen = once(svg, view, ROLL_OUT);
+  const named = agent.actions && slot >= (largest(agent.actions) > 9 ? 16 : 11);
+  const [top, floor] = [named ? 18 : 2, height - 16];
+  box(seen, x(picked) - Math.max(slot, 5) / 2, 0.5, Math.max(slot, 5), floor, "band policy");
+  if (named) {
+    label(seen, 2, 12, "action", "start", "strong");
+    agent.actions.forEach((action, t) => label(seen, x(t), 12, GLYPHS[actionName(view, action)] ?? action, "middle", slot > 15 && view.run.actionNames ? "large" : ""));
+  }
+
+  const rows = [];
+  if (agent.advantages) rows.push([[askedBy(agent)], agent.advantages, signed, () => "neutral", ROLL_OUT]);
+  if (agent.of) rows.push([["change in", agent.of], agent.changes, (value) => changeIn(agent, value), (t) => verdictOn(agent, t), APPLY]);
+  const tall = (floor - top) / rows.length;
+  rows.forEach(([words, values, written, kindOf, stage], i) => {
+    const row = once(svg, view, stage);
+    const [reach, middle] = [largest(values), top + (i + 0.5) * tall];
+    const y = scale(0, reach, middle, middle - tall / 2 + 3);
+    const first = middle - 6.5 * words.length + 4;
+    row.setAttribute("data-row", words[0]);
+    words.forEach((word, j) => label(row, 2, first + 13 * j, word, "start", "strong"));
+    label(row, 2, first + 13 * words.length, written(values[picked]));
+    for (const end of reach && margin > 2 ? [reach, -reach] : []) {
+      line(row, left, y(end), right + 3, y(end), "axis faint");
+      label(row, right + 5, y(end) + (end > 0 ? 8 : -1), written(end), "start", "soft small");
+    }
+    const bars = {};
+    values.forEach((value, t) => (bars[kindOf(t)] ??= []).push(`M${x(t).toFixed(1)},${middle}V${y(value).toFixed(1)}`));
+    for (const [kind, path] of Object.entries(bars)) {
+      shape(row, "path", { d: path.join(""), class: `bars ${kind}`, "stroke-width": slot > 3 ? slot * 0.7 : slot });
+    }
+    line(row, left, middle, right, middle, "axis");
+  });
+
+  if (agent.advantages && agent.of && view.at("status") === APPLIED) {
+    const key = once(svg, view, APPLY);
+    label(key, left, height - 2, "■ as asked", "start", "tinted applied strong");
+    label(key, left + 84, height - 2, "■ the other way", "start", "tinted limit strong");
+    if (agent.advantages.includes(0)) label(key, left + 198, height - 2, "■ not asked", "start", "tinted neutral strong");
+  }
+  const cut = agent.drawn < agent.samples ? `first ${count(agent.drawn)} of ${count(agent.samples)} samples` : "";
+  if (width > 560 || cut) label(seen, width - 2, height - 2, cut || "click or drag to pick a sample", "end", "soft");
+  onDrag(svg, (across) => across >= left - 8 && view.pick(Math.floor((across - left) / slot)));
+}
