@@ -4,12 +4,48 @@ import pytest
 from tests.toys import train
 
 
+@pytest.fixture(scope="module")
+def runs():
+    return [train(steps=80_000, seed=seed) for seed in range(5)]
+
+
+def effects(run):
+    """Of every twentieth update: the effect, and the change in each taken action's probability."""
+    for k in range(0, run.updates.rows, 20):
+        effect = run.update(k).effect
+        yield effect, effect.probabilities[1] - effect.probabilities[0]
+
+
+def share_as_asked(run):
+    return np.concatenate([e.advantages * changes > 0 for e, changes in effects(run)]).mean()
+
+
 @pytest.mark.slow
-def test_the_most_clipped_update_is_a_fall_that_the_value_missed():
-    for seed in range(5):
-        run = train(steps=80_000, seed=seed)
+def test_the_most_clipped_update_is_a_fall_that_the_value_missed(runs):
+    for run in runs:
         update = run.update(run.updates.sum_norm.argmax())
         real = update.batch["mask"] == 1
         assert update.batch["returns"][real][-1] == pytest.approx(0.1)  # nothing follows
         assert update.batch["advantages"][real].max() < -3
         assert np.linalg.norm(update.gradients["value"]) > 5 * 5
+
+
+@pytest.mark.slow
+def test_about_half_of_the_samples_move_as_asked_with_staleness_or_without(runs):
+    alone = [train(steps=80_000, seed=seed, workers=1) for seed in range(5)]
+    assert not any(run.updates.staleness.any() for run in alone)
+    for run in (*runs, *alone):
+        assert 0.45 < share_as_asked(run) < 0.58
+
+
+@pytest.mark.slow
+def test_a_step_is_small_favours_one_side_and_more_often_than_not_serves_its_batch(runs):
+    for run in runs:
+        sizes, one_sided, served = [], [], []
+        for effect, changes in effects(run):
+            sizes.append(np.abs(changes).mean())
+            one_sided.append(np.ptp(np.sign(changes) * (2 * effect.actions - 1)) == 0)
+            served.append(effect.advantages @ np.diff(np.log(effect.probabilities), axis=0)[0] > 0)
+        assert 0.0005 < np.median(sizes) < 0.002
+        assert np.mean(one_sided) > 0.7
+        assert 0.5 < np.mean(served) < 0.75
