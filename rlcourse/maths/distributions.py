@@ -7,6 +7,7 @@ Gaussians and then their log standard deviations. All is in float64: one step's 
 import math
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 _LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 
@@ -31,10 +32,12 @@ def kl(before: np.ndarray, after: np.ndarray, continuous: bool = False) -> np.nd
     """
     if continuous:
         (mean, log_std), (new_mean, new_log_std) = _gaussians(before), _gaussians(after)
-        wider, shift = new_log_std - log_std, (new_mean - mean) * np.exp(-new_log_std)
-        return (wider + 0.5 * (np.expm1(-2 * wider) + shift * shift)).sum(-1)
-    log_p, log_q = _log_softmax(np.array((before, after)))
-    return np.maximum((np.exp(log_p) * (log_p - log_q)).sum(-1), 0)  # rounding can go below
+        with np.errstate(over="ignore", invalid="ignore"):  # a deviation may have gone to 0
+            wider, shift = new_log_std - log_std, (new_mean - mean) * np.exp(-new_log_std)
+            return (wider + 0.5 * (np.expm1(-2 * wider) + shift * shift)).sum(-1)
+    logs = _log_softmax((before, after))
+    terms = np.exp(logs[0]) * (logs[0] - logs[1])
+    return np.abs(np.add.reduce(terms, -1))  # rounding can take it just below 0
 
 
 def probability(policy: np.ndarray, actions: np.ndarray, continuous: bool = False) -> np.ndarray:
@@ -46,9 +49,10 @@ def probability(policy: np.ndarray, actions: np.ndarray, continuous: bool = Fals
     return np.exp(np.take_along_axis(_log_softmax(policy), actions[..., None], -1)[..., 0])
 
 
-def _log_softmax(logits: np.ndarray) -> np.ndarray:
-    logits = logits.astype(np.float64)
-    return logits - np.logaddexp.reduce(logits, -1, keepdims=True)
+def _log_softmax(logits: ArrayLike) -> np.ndarray:
+    logs = np.array(logits, np.float64)
+    logs -= np.logaddexp.reduce(logs, -1, keepdims=True)
+    return logs
 
 
 def _gaussians(policy: np.ndarray) -> list[np.ndarray]:

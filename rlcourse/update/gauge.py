@@ -19,52 +19,53 @@ class Gauge:
         self.weights = np.zeros(network.layout.size, np.float32)
         name = "policy" if self.has_policy else "q"
         fits = self.has_policy or (heads.get("q") == self.task.actions and not self.task.continuous)
-        self.forward = network.for_batches(self.weights, [list(heads).index(name)] if fits else [])
+        self.forward = (
+            network.for_batches(self.weights, [list(heads).index(name)]) if fits else None
+        )
         self.saturation = network.for_saturation(self.weights)
-        self.fits = fits
         self.cheap = network.acts_in_numpy and not (self.task.pixels or network.initial_state.size)
 
     def __call__(
         self, batch: Batch, replayed: bool, receipt: Receipt, signals: dict[str, float]
     ) -> None:
-        """Add to `signals`. The agent's own keep their values."""
+        """Add to `signals`, if a measurement is due. The agent's own keep their values."""
         due = receipt.version % EVERY == 0
         if receipt.moved is None or not (due or (self.cheap and not replayed)):
             return
         try:
-            samples = Samples.of(batch, self.task)
-            with np.errstate(all="ignore"):
-                self._measure(samples, *receipt.moved, due, signals)
-        except ValueError:  # the batch of an agent from a cell need not hold what it saw
+            self._measure(Samples.of(batch, self.task), receipt.moved, due, signals)
+        except Exception:  # an agent from a cell may lay its batch out in any way
             return
 
     def _measure(
         self,
         samples: Samples,
-        weights_before: np.ndarray,
-        weights_after: np.ndarray,
+        weights: tuple[np.ndarray, ...],
         due: bool,
         signals: dict[str, float],
     ) -> None:
         seen, real, state = samples
-        count, continuous = np.count_nonzero(real), self.task.continuous
-        if not count:
+        if not (count := np.count_nonzero(real)):
             return
-        self.weights[:] = weights_before
+        self.weights[:] = weights[0]
         if due and self.saturation is not None:
             signals.setdefault("saturated", self.saturation(seen, state, real))
-        if not self.fits:
+        if self.forward is None:
             return
-        before = self.forward(seen, state)[0][real]
-        self.weights[:] = weights_after
-        after = self.forward(seen, state)[0][real]
+        (before,) = self.forward(seen, state)
+        self.weights[:] = weights[1]
+        (after,) = self.forward(seen, state)
+        if count < real.size:
+            before, after = before[real], after[real]
+
         if not self.has_policy:
             signals.setdefault("changed_actions", changed_actions(before, after))
-            signals.setdefault("mean_q", float(before.mean()))
+            signals.setdefault("mean_q", before.mean())
             return
-        signals.setdefault("kl", float(distributions.kl(before, after, continuous).sum()) / count)
+        moved = distributions.kl(before, after, self.task.continuous)
+        signals.setdefault("kl", np.add.reduce(moved, None) / count)
         if "entropy" not in signals:
-            signals["entropy"] = float(distributions.entropy(before, continuous).mean())
+            signals["entropy"] = distributions.entropy(before, self.task.continuous).mean()
 
 
 def changed_actions(before: np.ndarray, after: np.ndarray) -> float:

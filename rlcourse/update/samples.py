@@ -6,6 +6,8 @@ import numpy as np
 
 from rlcourse.update.experience import Batch, Task
 
+_NOTHING = np.zeros(())
+
 
 class Samples(NamedTuple):
     """A batch holds a sequence of T steps, or B traces of T steps each."""
@@ -16,7 +18,7 @@ class Samples(NamedTuple):
 
     @classmethod
     def of(cls, batch: Batch, task: Task) -> "Samples":
-        seen = batch.get("observations", np.zeros(()))
+        seen = batch.get("observations", _NOTHING)
         axes = seen.ndim - len(task.shape)
         if axes not in (1, 2) or seen.shape[axes:] != task.shape:
             raise ValueError(
@@ -25,29 +27,27 @@ class Samples(NamedTuple):
             )
         # The observation that a replayed trace ends on is no sample, nor is any without an action.
         steps = seen.shape[axes - 1] - (axes == 2 and "terminated" in batch)
-        if np.ndim(actions := batch.get("actions", 0)) >= axes:
-            steps = min(steps, actions.shape[axes - 1])
+        if "actions" in batch and batch["actions"].ndim >= axes:
+            steps = min(steps, batch["actions"].shape[axes - 1])
         seen = seen[:steps] if axes == 1 else seen[:, :steps]
-        samples = cls(seen, np.ones(seen.shape[:axes], bool), batch.get("state"))
-        mask = samples.aligned(batch.get("mask"))
-        return samples if mask is None else cls(seen, mask > 0, samples.state)
-
-    def aligned(self, column: Any) -> np.ndarray | None:
-        """A column of the batch, cut to line up with `real`; None if it cannot."""
-        shape = self.real.shape
-        if column is None:
-            return None
-        if column.shape == shape:
-            return column
-        if shape[1:] == (1,) and column.shape == shape[:1]:  # one number for each one-step trace
-            return column[:, None]
-        column = column[tuple(map(slice, shape[: column.ndim]))]
-        return column if column.shape[: len(shape)] == shape else None
+        mask = _aligned(batch.get("mask"), shape := seen.shape[:axes])
+        real = mask > 0 if mask is not None and mask.ndim == axes else np.ones(shape, bool)
+        return cls(seen, real, batch.get("state"))
 
     def picked(self, column: Any) -> np.ndarray | None:
         """A column's entries for the real samples, in order."""
-        column = self.aligned(column)
+        column = _aligned(column, self.real.shape)
         return None if column is None else column[self.real]
+
+
+def _aligned(column: Any, shape: tuple[int, ...]) -> np.ndarray | None:
+    """A column of the batch, cut to line up with samples of that shape; None if it cannot be."""
+    if column is None or column.shape == shape:
+        return column
+    if shape[1:] == (1,) and column.shape == shape[:1]:  # one number for each one-step trace
+        return column[:, None]
+    column = column[tuple(map(slice, shape[: column.ndim]))]
+    return column if column.shape[: len(shape)] == shape else None
 
 
 def has_policy(heads: dict[str, int], task: Task) -> bool:
