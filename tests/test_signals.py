@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from scipy import integrate, special, stats
 
 import rlcourse as rl
-from rlcourse.agents.signals import explained_variance
+from rlcourse.agents.signals import of_critic
 from rlcourse.maths import distributions
 from tests.sharing.saved_runs import FOLDER, recorded_loop
 from tests.toys import SMALL, Replaying, train
@@ -31,7 +31,8 @@ EXPECTED = {
 
 def variance_explained(values, returns, mask=None):
     mask = np.ones(len(values)) if mask is None else mask
-    return float(explained_variance(*(tf.constant(a, tf.float32) for a in (values, returns, mask))))
+    tensors = (tf.constant(each, tf.float32) for each in (values, returns, mask))
+    return float(of_critic("value", *tensors)["explained_variance"])
 
 
 @pytest.mark.filterwarnings("error")

@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from rlcourse.agents import policies
-from rlcourse.agents.signals import of_critic, of_policy, where_they_fit
+from rlcourse.agents.signals import of_critic, where_they_fit
 from rlcourse.agents.trunks import check_network, policy_head, trunk
 from rlcourse.maths import checks
 from rlcourse.maths.clipping import shared_clip
@@ -107,5 +107,5 @@ class A3C:
     @where_they_fit
     def signals(self, online: Function, lagging: Function, batch: Batch) -> dict[str, Tensor]:
         policy, value = online(batch["observations"], batch["state"])
-        critic = of_critic("value", value[:, 0], batch["returns"], batch["mask"])
-        return of_policy(policy, batch["actions"], batch["mask"]) | critic
+        entropy = policies.entropy(policy, batch["actions"])
+        return of_critic("value", value[:, 0], batch["returns"], batch["mask"], entropy=entropy)

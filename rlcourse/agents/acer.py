@@ -163,11 +163,9 @@ class ACER:
     @where_they_fit
     def signals(self, online: Function, lagging: Function, batch: Batch) -> dict[str, Tensor]:
         step = self.explain(online, lagging, batch)
-        mask, over = step["mask"], tf.cast(step["ratios"] > self.truncation, tf.float32)
-        return {
-            "entropy": policies.masked_mean(step["entropy"], mask),
-            "clipped_ratios": policies.masked_mean(over, mask),
-        } | of_critic("q", step["Q"], step["targets"], mask)
+        over = tf.cast(step["ratios"] > self.truncation, tf.float32)
+        more = {"entropy": step["entropy"], "clipped_ratios": over}
+        return of_critic("q", step["Q"], step["targets"], step["mask"], **more)
 
 
 def retrace(

@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from rlcourse.agents import policies
 from rlcourse.agents.policies import masked_mean
-from rlcourse.agents.signals import of_critic, of_policy, where_they_fit
+from rlcourse.agents.signals import of_critic, where_they_fit
 from rlcourse.agents.trunks import check_network, policy_head, trunk
 from rlcourse.maths import checks
 from rlcourse.maths.clipping import separate_clip
@@ -148,12 +148,9 @@ class DPPO:
     @where_they_fit
     def signals(self, online: Function, lagging: Function, batch: Batch) -> dict[str, Tensor]:
         policy, value = online(batch["observations"])
-        far, mask = tf.abs(_ratios(policy, batch) - 1) > self.ratio_clip, batch["mask"]
-        return (
-            of_policy(policy, batch["actions"], mask)
-            | {"clipped_ratios": masked_mean(tf.cast(far, tf.float32), mask)}
-            | of_critic("value", value[:, 0], batch["returns"], mask)
-        )
+        far = tf.cast(tf.abs(_ratios(policy, batch) - 1) > self.ratio_clip, tf.float32)
+        more = {"entropy": policies.entropy(policy, batch["actions"]), "clipped_ratios": far}
+        return of_critic("value", value[:, 0], batch["returns"], batch["mask"], **more)
 
     def _gains(self, ratios: Tensor, advantages: Tensor) -> tuple[Tensor, Tensor]:
         """The objective is the smaller of these: r A, and clip(r, 1 - eps, 1 + eps) A."""

@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from rlcourse.agents import policies
-from rlcourse.agents.signals import of_policy, where_they_fit
+from rlcourse.agents.signals import means, where_they_fit
 from rlcourse.agents.trunks import check_network, policy_head, trunk
 from rlcourse.maths import checks
 from rlcourse.maths.clipping import no_clip
@@ -89,7 +89,7 @@ class Reinforce:
     @where_they_fit
     def signals(self, online: Function, lagging: Function, batch: Batch) -> dict[str, Tensor]:
         policy = online(batch["observations"], batch["state"])
-        return of_policy(policy, batch["actions"], batch["mask"])
+        return means(batch["mask"], entropy=policies.entropy(policy, batch["actions"]))
 
     def _baseline(self, returns: np.ndarray, actor: Actor) -> np.ndarray:
         """It comes from earlier episodes only, so it cannot bias this one's gradient."""

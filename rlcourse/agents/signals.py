@@ -10,37 +10,35 @@ from typing import Any
 
 import tensorflow as tf
 
-from rlcourse.agents import policies
-from rlcourse.agents.policies import masked_mean
 from rlcourse.update.agent import Tensor
 
 Signals = dict[str, Tensor]
 
 
-def of_policy(policy: Tensor, actions: Tensor, mask: Tensor) -> Signals:
-    return {"entropy": masked_mean(policies.entropy(policy, actions), mask)}
+def means(mask: Tensor, **columns: Tensor) -> Signals:
+    """Each column's mean over the real samples. In one sum, since each sum takes its own time."""
+    stacked = tf.stack([tf.reshape(each * mask, [-1]) for each in (mask, *columns.values())])
+    count, *totals = tf.unstack(tf.reduce_sum(stacked, axis=1))
+    return {name: total / count for name, total in zip(columns, totals, strict=True)}
 
 
-def of_critic(name: str, estimates: Tensor, targets: Tensor, mask: Tensor) -> Signals:
-    """`name` says what is estimated: "value" or "q"."""
-    return {
-        "explained_variance": explained_variance(estimates, targets, mask),
-        "td_error": masked_mean(tf.abs(targets - estimates), mask),
-        f"mean_{name}": masked_mean(estimates, mask),
-    }
+def of_critic(
+    name: str, estimates: Tensor, targets: Tensor, mask: Tensor, **more: Tensor
+) -> Signals:
+    """How well a critic fits, and the means of `more`. `name` is "value" or "q".
 
-
-def explained_variance(estimates: Tensor, targets: Tensor, mask: Tensor) -> Tensor:
-    """1 - Var(targets - estimates) / Var(targets). It is 1 for a critic that is right up to a
-    constant, 0 for one that says the same everywhere, and NaN if the targets are all equal."""
-    spread = _variance(targets, mask)
-    return tf.where(spread > 0, 1 - _variance(targets - estimates, mask) / spread, float("nan"))
-
-
-def _variance(values: Tensor, mask: Tensor) -> Tensor:
-    # Measured from one of them, equal values give exactly 0. From their rounded mean they may not.
-    values -= tf.reduce_max(tf.where(mask > 0, values, values.dtype.min))
-    return masked_mean((values - masked_mean(values, mask)) ** 2, mask)
+    The explained variance is 1 - Var(targets - estimates) / Var(targets). It is 1 for a critic that
+    is right up to a constant, 0 for one that says the same everywhere, and NaN for equal targets.
+    """
+    errors = targets - estimates
+    # Measured from one real sample's own, equal targets give a variance of exactly 0. Two things
+    # here slow XLA much: indexing with [one], and finding `one` from the mask alone.
+    one = tf.argmax(tf.reshape(mask * (1 + tf.abs(errors)), [-1]))
+    t, e = (each - tf.gather(tf.reshape(each, [-1]), one) for each in (targets, errors))
+    more |= {"td_error": tf.abs(errors), f"mean_{name}": estimates}
+    found = means(mask, t=t, tt=t * t, e=e, ee=e * e, **more)
+    spread, left = (found.pop(2 * x) - found.pop(x) ** 2 for x in "te")
+    return found | {"explained_variance": tf.where(spread > 0, 1 - left / spread, float("nan"))}
 
 
 def where_they_fit(signals: Callable[..., Signals]) -> Callable[..., Signals]:
