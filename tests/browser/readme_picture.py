@@ -8,6 +8,7 @@ from pathlib import Path
 
 from PIL import Image
 
+from rlcourse.views.inspector.choices import STAGES
 from tests.browser.lab import start_lab
 
 CELLS = [
@@ -25,13 +26,31 @@ def main():
     with start_lab() as lab, lab.open(cells=CELLS) as nb:
         nb.run_all()
         root, frames = nb.output(1).locator(".rl-inspector[data-opened=true]"), []
-        for key in ["ArrowRight"] * 4 + ["ArrowDown"] * 6:
+
+        def film(milliseconds):
+            nb.page.mouse.move(0, 0)
             shot = Image.open(io.BytesIO(root.screenshot())).convert("RGB")
-            frames.append(shot.quantize(method=Image.Quantize.MAXCOVERAGE))  # keeps rare colours
-            root.press(key)
-        # The finished update comes first, for viewers that show only one frame.
-        frames, times = [frames[4], *frames], [2000] + [1700] * 5 + [600] * 5
-        frames[0].save(PICTURE, save_all=True, append_images=frames[1:], duration=times, loop=0)
+            colours = shot.quantize(method=Image.Quantize.MAXCOVERAGE)  # keeps rare colours
+            frames.append((colours, milliseconds))
+
+        def press(name):
+            root.get_by_role("button", name=name, exact=True).click()
+
+        for stage in STAGES:
+            press(stage)
+            film(1500)
+        press("The agent")
+        film(2200)
+        for _ in range(int(root.get_by_label("Sample", exact=True).get_attribute("max"))):
+            root.press("ArrowRight")
+            film(220)
+        still = frames[-1][0]  # it comes first, for viewers that show only one frame
+        film(1200)
+        root.get_by_label("Curve", exact=True).select_option("kl")
+        press("Largest change of policy")
+        film(2500)
+        pictures, times = zip(*frames, strict=True)
+        still.save(PICTURE, save_all=True, append_images=pictures, duration=[2500, *times], loop=0)
 
 
 if __name__ == "__main__":

@@ -150,7 +150,7 @@ def test_a_trainers_buttons_train_by_hand_to_the_end(nb):
         press(root, "Train worker 1")
         expect(root.locator(".caption")).to_contain_text(f"to make version {update + 1}.")
     expect(root.locator(".worker")).to_have_text(
-        ["w0: v0, 2 stale", "w1: v2, fresh", "w2: v0, 2 stale"]
+        ["0: v0, 2 stale", "1: v2, fresh", "2: v0, 2 stale"]
     )
     press(root, "Train worker 2")
     expect(root.locator(".caption")).to_contain_text("arrives 2 versions stale")

@@ -270,3 +270,11 @@ def test_trouble_in_training_shows_in_the_widget_and_leaves_it_working():
     assert "waits for the chief" in press(view, train=1, worker=2)
     unrecorded = rl.inspector(rl.Trainer(rl.A3C(), "CartPole-v1", 600, record=False))
     assert "record=False" in press(unrecorded, train=1)
+
+
+def test_each_update_is_described_by_the_rules_of_its_time(a3c):
+    fork = a3c.fork(50, steps=200, optimizer=rl.SGD(0.01), chief=rl.Chief(6), progress=False)
+    rules = [
+        (r["first"], r["optimizer"], r["waitFor"]) for r in rl.inspector(fork)._summary["rules"]
+    ]
+    assert rules == [(0, "Adam", 1), (50, "SGD", 6)]

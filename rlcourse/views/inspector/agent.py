@@ -45,7 +45,7 @@ def agent(effect: Effect, scenes: Scenes, sample: int) -> dict[str, Any]:
 def _batch(effect: Effect, taken: np.ndarray | None) -> dict[str, Any]:
     """How the action taken fared in each sample, against what its advantage asked for."""
     if effect.probabilities is not None:
-        before, after = np.maximum(np.asarray(effect.probabilities, float), 1e-300)
+        before, after = np.clip(effect.probabilities, 1e-300, 1e300)
         gains = np.log(after) - np.log(before)  # what the policy loss weighs by the advantage
         # Densities in several dimensions differ by orders of magnitude, so theirs is in per cent.
         changes = 100 * np.expm1(gains.clip(max=50)) if effect.continuous else after - before

@@ -40,16 +40,16 @@ function clipping({ at, run, rules }) {
   return `${rule} takes ${what} from length ${before} to ${after} and ${turn}${plane}.`;
 }
 
-function applying({ at, run }) {
+function applying({ at, run, rules }) {
   if (run.ownLoop) return `${run.optimizer} takes a step of length ${figure(at("step_norm"))} to make version ${count(at("version") + 1)}.`;
   const late = at("staleness");
   const arrival = `The gradient arrives ${late ? `${several(late, "version")} stale` : "fresh"}`;
   if (at("status") === DROPPED) return `${arrival} and is dropped; the weights stay at version ${count(at("version"))}.`;
-  if (at("status") === BUFFERED) return `${arrival} and waits in the buffer as number ${at("buffered")} of ${run.waitFor}; the weights do not move yet.`;
-  const source = run.waitFor > 1 ? ` and fills the buffer; from the ${run.reduce} of ${run.waitFor},` : ", and";
+  if (at("status") === BUFFERED) return `${arrival} and waits in the buffer as number ${at("buffered")} of ${rules.waitFor}; the weights do not move yet.`;
+  const source = rules.waitFor > 1 ? ` and fills the buffer; from the ${rules.reduce} of ${rules.waitFor},` : ", and";
   const base = at("version_base");
   const over = base < at("version") ? ` from version ${count(base)}, overwriting what came between` : "";
-  return `${arrival}${source} ${run.optimizer} takes a step of length ${figure(at("step_norm"))} to make version ${count(at("version") + 1)}${over}.`;
+  return `${arrival}${source} ${rules.optimizer} takes a step of length ${figure(at("step_norm"))} to make version ${count(at("version") + 1)}${over}.`;
 }
 
 /** Whether the samples moved as their advantages asked. Only what was measured, and no causes. */
@@ -70,21 +70,21 @@ function moved({ of, counts, balance, rose, samples }) {
   return `${parts.join(", and ")}. Weighted by ${sign}, the step ${verdict}.`;
 }
 
-function origin({ at, run }) {
+function origin({ at }) {
   const facts = [at("staleness") ? `${several(at("staleness"), "version")} stale` : "fresh"];
   if (at("changed")) facts.push(`clipped from length ${figure(at("sum_norm"))} to ${figure(at("clipped_norm"))}`);
-  if (run.waitFor > 1) facts.push(`one of ${run.waitFor} in the step`);
+  if (at("buffered") > 1) facts.push(`one of ${at("buffered")} in the step`);
   const lost = at("version_base") < at("version") ? " The step also overwrote other workers' steps." : "";
   return `The gradient was ${facts.join(", ").replace(/, (?!.*, )/, " and ")}.${lost}`;
 }
 
 function affecting(view) {
-  const { at, run, update, detail } = view;
+  const { at, rules, update, detail } = view;
   if (at("status") === DROPPED) return `The gradient was dropped, ${several(at("staleness"), "version")} stale, so this update changed nothing.`;
   if (at("status") === BUFFERED) {
     const step = view.column("status").indexOf(APPLIED, update);
     const when = step < 0 ? "No step follows it in the run." : `The next step is that of update ${count(step)}.`;
-    return `The gradient waits in the buffer as number ${at("buffered")} of ${run.waitFor}, so this update changed nothing. ${when}`;
+    return `The gradient waits in the buffer as number ${at("buffered")} of ${rules.waitFor}, so this update changed nothing. ${when}`;
   }
   return detail?.agent ? `${moved(detail.agent)} ${origin(view)}` : origin(view);
 }

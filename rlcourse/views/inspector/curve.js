@@ -56,8 +56,8 @@ export function curve(svg, view, width, height) {
     beside(branch.steps, top + 10, branch.exact ? "fork" : "fork (not exact)");
   }
   if (fall && view.update === jumps["Worst fall"]) {
-    box(svg, x(fall.start), top, x(fall.bottom) - x(fall.start), floor - top, "band limit");
-    beside(fall.start, floor - 4, `return falls by ${figure(fall.size)}`);
+    box(svg, x(fall.start), top, x(fall.bottom) - x(fall.start), floor - top, "wash limit");
+    beside(fall.start, floor - 8, "worst fall");
   }
   line(svg, x(view.at("steps")), top, x(view.at("steps")), floor, "write applied");
   const text = readOff(view, chosen);

@@ -74,7 +74,7 @@ def columns(run: Run) -> dict[str, np.ndarray]:
 
 def summary(run: Run, table: dict[str, np.ndarray], signals: list[str]) -> dict[str, Any]:
     """What does not change from one update to the next. `signals` are the columns to plot."""
-    updates, optimizer = run.updates, run.recipe.optimizer
+    updates = run.updates
     fall, branch = worst_fall(run.episode_steps, run.episode_returns), run.branch
     return {
         "name": run.name,
@@ -83,12 +83,10 @@ def summary(run: Run, table: dict[str, np.ndarray], signals: list[str]) -> dict[
         "losses": updates.losses,
         "layers": updates.layers,
         "workers": run.recipe.workers,
-        "waitFor": run.recipe.chief.wait_for,
-        "reduce": run.recipe.chief.reduce,
-        "optimizer": getattr(optimizer, "__name__", type(optimizer).__name__),
+        "optimizer": _name(run.recipe.optimizer),
         "ownLoop": run.own_loop,
         "seconds": type(run.runner).__name__ != "Simulated",
-        "rules": [_rules(first, recipe.clip) for first, recipe in run.recipes.items()],
+        "rules": [_rules(first, recipe) for first, recipe in run.recipes.items()],
         "jumps": {
             "Stalest": _largest(table["staleness"]),
             "Most clipped": _largest(table["changed"]),
@@ -109,7 +107,19 @@ def _largest(column: np.ndarray | None) -> int | None:
     return int(np.nanargmax(column)) if column is not None and (column > 0).any() else None
 
 
-def _rules(first: int, clip: Any) -> dict[str, Any]:
-    limit = limit_of(clip)
-    other = limit and f"{_OTHER_RULE[clip.name]}({clip.arguments[0]})"
-    return {"first": first, "clip": name_of(clip), "limit": limit, "other": other}
+def _rules(first: int, recipe: Any) -> dict[str, Any]:
+    """What holds from update `first` on: a resumed, changed or forked run has several recipes."""
+    clip, limit = recipe.clip, limit_of(recipe.clip)
+    return {
+        "first": first,
+        "clip": name_of(clip),
+        "limit": limit,
+        "other": limit and f"{_OTHER_RULE[clip.name]}({clip.arguments[0]})",
+        "waitFor": recipe.chief.wait_for,
+        "reduce": recipe.chief.reduce,
+        "optimizer": _name(recipe.optimizer),
+    }
+
+
+def _name(optimizer: object) -> str:
+    return getattr(optimizer, "__name__", type(optimizer).__name__)

@@ -69,5 +69,5 @@ export function scene(svg, view, width, height) {
   draw(group, each[picked - block.first], width, height - (remark ? 30 : 17), { action, reach });
   if (remark) label(group, width / 2, height - 18, remark, "middle", "soft");
   const did = action ?? block.gaussians?.actions[picked - block.first].map(figure).join(", ");
-  if (did) label(group, width / 2, height - 3, shortened(`took: ${did}`, Math.floor(width / 7)), "middle", "strong");
+  if (did) label(group, width / 2, height - 3, shortened(`${view.bySample ? "" : `sample ${picked} `}took: ${did}`, Math.floor(width / 7)), "middle", "strong");
 }

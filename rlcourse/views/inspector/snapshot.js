@@ -6,7 +6,7 @@ const SHARPNESS = 1.5; // pixels of the picture to one of the page
 /** The stages, caption and panels, without the controls. Outside the page the colours are light. */
 export async function snapshot(root, css, view) {
   const copy = root.cloneNode(true);
-  for (const row of copy.querySelectorAll(".row:not(.stages)")) row.remove();
+  for (const row of copy.querySelectorAll(".row:not(.stages), .picker input")) row.remove();
   for (const select of root.querySelectorAll(".title select")) copy.querySelector(".title select").replaceWith(select.selectedOptions[0].text);
   const where = view.bySample ? "the agent" : STAGES[view.stage];
   html(copy, "div", { class: "soft keys" }, `${view.run.name}, update ${count(view.update)}: ${where}`);

@@ -5,8 +5,8 @@ import { button } from "./controls.js";
 const AMOUNTS = [1, 10, 100, 1000];
 
 function standing({ number, version, staleness, status }) {
-  if (status !== "ready") return `w${number}: ${status}`;
-  return `w${number}: v${version}, ${staleness ? `${count(staleness)} stale` : "fresh"}`;
+  if (status !== "ready") return `${number}: ${status}`;
+  return `${number}: v${version}, ${staleness ? `${count(staleness)} stale` : "fresh"}`;
 }
 
 export function training(root, model, refresh) {
@@ -25,7 +25,7 @@ export function training(root, model, refresh) {
   const row = html(root, "div", { class: "row training" });
   html(row, "b", {}, "Train");
   const amounts = AMOUNTS.map((n) => press(row, n > 1 ? count(n) : "1 update", `Train ${several(n, "update")}`, { train: n }));
-  const or = html(row, "span", { class: "soft" }, "or one by");
+  const or = html(row, "span", { class: "soft" }, "or one, by worker");
   const status = html(row, "span", { role: "status" });
   const buttons = [];
 
