@@ -6,7 +6,9 @@ python -m tests.browser.readme_picture
 import io
 from pathlib import Path
 
+import numpy as np
 from PIL import Image
+from scipy.spatial import KDTree
 
 from rlcourse.views.inspector.choices import STAGES
 from tests.browser.lab import start_lab
@@ -29,9 +31,7 @@ def main():
 
         def film(milliseconds):
             nb.page.mouse.move(0, 0)
-            shot = Image.open(io.BytesIO(root.screenshot())).convert("RGB")
-            colours = shot.quantize(method=Image.Quantize.MAXCOVERAGE)  # keeps rare colours
-            frames.append((colours, milliseconds))
+            frames.append((Image.open(io.BytesIO(root.screenshot())).convert("RGB"), milliseconds))
 
         def press(name):
             root.get_by_role("button", name=name, exact=True).click()
@@ -44,13 +44,27 @@ def main():
         for _ in range(int(root.get_by_label("Sample", exact=True).get_attribute("max"))):
             root.press("ArrowRight")
             film(220)
-        still = frames[-1][0]  # it comes first, for viewers that show only one frame
+        frames.insert(0, (frames[-1][0], 2500))  # for viewers that show only one frame
         film(1200)
         root.get_by_label("Curve", exact=True).select_option("kl")
         press("Largest change of policy")
         film(2500)
-        pictures, times = zip(*frames, strict=True)
-        still.save(PICTURE, save_all=True, append_images=pictures, duration=[2500, *times], loop=0)
+    save(*zip(*frames, strict=True))
+
+
+def save(shots, times):
+    """With one palette for all frames, the file holds only what changes between them."""
+    packed = np.array(shots) @ [1 << 16, 1 << 8, 1]
+    codes, where, counts = np.unique(packed, return_inverse=True, return_counts=True)
+    colours = codes[:, None] >> [16, 8, 0] & 255
+    palette = colours[np.argsort(-counts)[:128]]  # the commonest, which stay exact
+    while len(palette) < 255:  # then the worst served, so that thin marks keep their colour
+        palette = np.vstack([palette, colours[KDTree(palette).query(colours)[0].argmax()]])
+    nearest = KDTree(palette).query(colours)[1].astype(np.uint8)
+    first, *rest = pictures = [*map(Image.fromarray, nearest[where].reshape(packed.shape))]
+    for picture in pictures:
+        picture.putpalette(palette.astype(np.uint8).tobytes())
+    first.save(PICTURE, save_all=True, append_images=rest, duration=list(times), loop=0)
 
 
 if __name__ == "__main__":

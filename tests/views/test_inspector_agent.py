@@ -273,8 +273,6 @@ def test_trouble_in_training_shows_in_the_widget_and_leaves_it_working():
 
 
 def test_each_update_is_described_by_the_rules_of_its_time(a3c):
-    fork = a3c.fork(50, steps=200, optimizer=rl.SGD(0.01), chief=rl.Chief(6), progress=False)
-    rules = [
-        (r["first"], r["optimizer"], r["waitFor"]) for r in rl.inspector(fork)._summary["rules"]
-    ]
-    assert rules == [(0, "Adam", 1), (50, "SGD", 6)]
+    fork = a3c.fork(50, steps=200, optimizer=rl.SGD(0.01), progress=False)
+    rules = rl.inspector(fork)._summary["rules"]
+    assert [(each["first"], each["optimizer"]) for each in rules] == [(0, "Adam"), (50, "SGD")]

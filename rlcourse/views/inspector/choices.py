@@ -28,7 +28,7 @@ def tabs_of(run: Run, panels: Sequence[str] | None) -> dict[str, list[str]]:
     if panels is not None:
         return {"gradient": [name for name in PANELS if name in panels]}
     unused = {
-        "buffer": all(recipe.chief.wait_for == 1 for recipe in (run.recipe, *run.recipes.values())),
+        "buffer": run.recipe.chief.wait_for == 1,
         "grid": run.sketch([]) is None,
         "timeline": run.own_loop,
         "batch": run.own_loop and not run.update(-1).batch,

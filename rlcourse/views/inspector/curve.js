@@ -21,7 +21,8 @@ export function curve(svg, view, width, height) {
   const { signals, steps: last, fall, branch, jumps } = view.run;
   const chosen = signals.find(({ name }) => name === view.signal) ?? view.run.curve;
   const { steps, values, band, axis, ends = axis, references = {} } = chosen;
-  svg.parentNode.querySelector("select").value = chosen.name;
+  const select = svg.parentNode.querySelector("select");
+  if (select.value !== chosen.name) select.value = chosen.name;
   if (!steps.length) return nothing(svg, width, height, "never measured in this run");
   const [low, high] = [`${chosen.cut ? "≤" : ""}${figure(ends[0])}`, figure(ends[1])];
   const [left, right, top, floor] = [Math.max(38, 6.8 * Math.max(low.length, high.length) + 5), width - 6, 18, height - 17];

@@ -165,7 +165,7 @@ function render({ model, el }) {
     const warning = view.absent || detail?.note || detail?.noAgent;
     note.textContent = warning || run.name;
     note.classList.toggle("warning", Boolean(warning));
-    keys.textContent = run.rows ? `Click here, then: ← → ${view.bySample ? "sample" : "stage"}, ↑ ↓ update, space play, Esc leave` : "";
+    if (view.rearranged) keys.textContent = run.rows ? `Click here, then: ← → ${view.bySample ? "sample" : "stage"}, ↑ ↓ update, space play, Esc leave` : "";
     clearTimeout(quiet);
     if (root.offsetWidth) {
       panels.forEach(({ svg, draw, height }, i) => {

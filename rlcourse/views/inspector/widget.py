@@ -63,8 +63,7 @@ class Inspector(Saved, anywidget.AnyWidget):
     def __init__(
         self, run: Run, panels: Sequence[str] | None, trainer: Any = None, **settings: Any
     ) -> None:
-        self.run, self._chosen = run, panels
-        self.tabs, self.scenes = tabs_of(run, panels), Scenes(run)
+        self.run, self.tabs, self.scenes = run, tabs_of(run, panels), Scenes(run)
         self._seen: tuple[int, Look] | None = None  # an update, as the browser last drew it
         super().__init__(**self._overview(settings.get("signal", "")), **settings)
         self.add_class("rl-live")
@@ -80,7 +79,7 @@ class Inspector(Saved, anywidget.AnyWidget):
         if run is self.run:
             return
         rows, self.run, self._seen = self.run.updates.rows, run, None
-        self.tabs, self.scenes = tabs_of(run, self._chosen), Scenes(run)
+        self.scenes = Scenes(run)  # the environment may be another
         with self.hold_sync():
             self._send_overview()
             if run.updates.rows > max(rows, 1):
