@@ -94,23 +94,31 @@ def test_gaussians_and_observations_that_dppo_normalised():
     actions = update.batch["actions"][update.batch["mask"] == 1]
     per_cent = 100 * (new.pdf(actions) / old.pdf(actions) - 1)
     assert shown["changes"] == pytest.approx(per_cent.ravel(), rel=0.02, abs=1e-4)
-    assert np.array(gaussians["means"])[..., 0] == pytest.approx(old.mean(), abs=1e-4)
+    assert np.array(gaussians["means"])[..., 0] == pytest.approx(old.mean(), rel=1e-3)
     x = np.linspace(*np.array(gaussians["spans"])[:, 0].T, 33, axis=1)
     gained = new.pdf(x) - old.pdf(x)
     gained *= 100 / np.abs(gained).max(axis=1, keepdims=True)
     assert np.array(gaussians["gained"])[:, 0] == pytest.approx(gained, abs=2)
 
 
-def made_up(before, after, actions):
+def made_up(before, after, actions, continuous=False):
     n = len(actions)
     heads = ({"policy": np.array(each)} for each in (before, after))
-    return Effect(np.zeros((n, 4)), np.array(actions), np.ones(n), *heads, False, True)
+    return Effect(np.zeros((n, 4)), np.array(actions), np.ones(n), *heads, continuous, True)
 
 
 def test_of_many_actions_the_one_taken_is_always_shown(a3c):
     logits = np.arange(30.0)[None]
     block = agent(made_up(logits, logits, [2]), rl.inspector(a3c).scenes, 0)["block"]
     assert block["tables"][0]["rows"] == [[2, *range(23, 30)]]
+
+
+def test_an_action_whose_density_underflows_still_counts(a3c):
+    effect = made_up([[0, -5.0]], [[0.5, -5.0]], [[1.0]], continuous=True)  # 148 deviations off
+    shown = agent(effect, rl.inspector(a3c).scenes, 0)
+    assert not effect.probabilities.any()
+    assert (shown["counts"]["positive"]["rose"], shown["balance"]) == (1, 1)
+    assert shown["block"]["gaussians"]["gained"] == [[[]]]
 
 
 def test_a_diverged_network_is_said_to_have(a3c):

@@ -7,19 +7,21 @@ change is sent as a number of its own, to be drawn on a scale of its own.
 from typing import Any
 
 import numpy as np
+from scipy.special import log_softmax, softmax
 
 from rlcourse.recording.effect import Effect
 from rlcourse.views.inspector.scenes import Scenes, rounded
 
 MOST_SAMPLES = 1000  # that are drawn; the counts are of all
 _MOST_ROWS, _MOST_DIMENSIONS, _POINTS = 8, 8, 33
+_DIVERGED = "The network has diverged: its outputs on this batch are too large to draw."
 
 
 def agent(effect: Effect, scenes: Scenes, sample: int) -> dict[str, Any]:
     """The whole batch in brief and, under "block", the samples round `sample` in full."""
     outputs = (*effect.before.values(), *effect.after.values())
     if not all(np.isfinite(each).all() for each in outputs):
-        raise ValueError("The network's outputs on this batch are not finite: it has diverged.")
+        raise ValueError(_DIVERGED)
     if not (samples := len(effect.observations)):
         raise ValueError("This batch has no samples.")
     drawn = min(samples, MOST_SAMPLES)
@@ -44,11 +46,12 @@ def agent(effect: Effect, scenes: Scenes, sample: int) -> dict[str, Any]:
 
 def _batch(effect: Effect, taken: np.ndarray | None) -> dict[str, Any]:
     """How the action taken fared in each sample, against what its advantage asked for."""
-    if effect.probabilities is not None:
-        before, after = np.clip(effect.probabilities, 1e-300, 1e300)
-        gains = np.log(after) - np.log(before)  # what the policy loss weighs by the advantage
+    if effect.has_policy and effect.actions is not None:
+        before, after = _log_probabilities(effect, taken)
+        gains = after - before  # what the policy loss weighs by the advantage
         # Densities in several dimensions differ by orders of magnitude, so theirs is in per cent.
-        changes = 100 * np.expm1(gains.clip(max=50)) if effect.continuous else after - before
+        relative = 100 * np.expm1(gains.clip(max=50))
+        changes = relative if effect.continuous else np.exp(after) - np.exp(before)
         of, size = "density" if effect.continuous else "probability", effect.kl
     elif "q" in effect.before and taken is not None:
         moves = effect.after["q"].astype(float) - effect.before["q"]
@@ -76,6 +79,18 @@ def _batch(effect: Effect, taken: np.ndarray | None) -> dict[str, Any]:
     }
 
 
+def _log_probabilities(effect: Effect, taken: np.ndarray | None) -> np.ndarray:
+    """(2, N), less a constant if continuous. In a sick run the probabilities themselves are 0."""
+    policies = np.array([effect.before["policy"], effect.after["policy"]], float)
+    if not effect.continuous:
+        return log_softmax(policies, axis=2)[:, np.arange(policies.shape[1]), taken]
+    means, logs = np.split(policies, 2, axis=2)
+    if np.abs(logs).max() > 100:
+        raise ValueError(_DIVERGED)
+    z = (np.asarray(effect.actions).reshape(means.shape[1:]) - means) * np.exp(-logs)
+    return (-0.5 * z * z - logs).sum(axis=2)
+
+
 def _tables(effect: Effect, block: slice, taken: np.ndarray | None) -> list[dict[str, Any]]:
     """One table for each head: its outputs before the step, and their changes."""
     heads = {
@@ -87,8 +102,7 @@ def _tables(effect: Effect, block: slice, taken: np.ndarray | None) -> list[dict
     tables = []
     for name, outputs in heads.items():
         if logits := name == "policy" and effect.has_policy:
-            odds = np.exp(outputs - outputs.max(axis=2, keepdims=True))
-            outputs = odds / odds.sum(axis=2, keepdims=True)
+            outputs = softmax(outputs, axis=2)
         before, changes = outputs[0], outputs[1] - outputs[0]
         span = (0, 1) if logits else (min(outputs.min(), 0), max(outputs.max(), 0))
         table = {
@@ -116,7 +130,7 @@ def _gaussians(effect: Effect, block: slice) -> dict[str, Any] | None:
         return None
     policies = np.array([effect.before["policy"], effect.after["policy"]], float)
     means, logs = (each[..., :_MOST_DIMENSIONS] for each in np.split(policies, 2, axis=2))
-    deviations = np.exp(logs.clip(-30, 30))
+    deviations = np.exp(logs)
     actions = effect.actions.reshape(len(effect.actions), -1)[:, :_MOST_DIMENSIONS]
     low, high = (means - 3.2 * deviations).min(axis=0), (means + 3.2 * deviations).max(axis=0)
     axes = [np.minimum(low, actions).min(axis=0), np.maximum(high, actions).max(axis=0)]
@@ -125,18 +139,30 @@ def _gaussians(effect: Effect, block: slice) -> dict[str, Any] | None:
     x = np.linspace(low[block], high[block], _POINTS, axis=-1)
     densities = _bell((x - means[..., None]) / deviations[..., None]) / deviations[..., None]
     gained = densities[1] - densities[0]
-    gained /= np.maximum(np.abs(gained).max(axis=-1, keepdims=True), 1e-300)
+    # Further apart, the points would miss the narrower one, and the change needs no magnifying.
+    close = (high - low)[block] < 16 * deviations.min(axis=0)
     z = np.linspace(-3.2, 3.2, _POINTS)
     return {
         "size": policies.shape[2] // 2,
         "bell": rounded([z, _bell(z)], 3),
         "axes": rounded(np.transpose(axes), 3),
         "actions": rounded(actions[block], 3),
-        "means": rounded(np.stack([means[0], means[1] - means[0]], axis=-1), 5),
-        "deviations": rounded(np.stack([deviations[0], deviations[1] - deviations[0]], axis=-1), 5),
+        "means": _moved(means),
+        "deviations": _moved(deviations),
         "spans": rounded(np.stack([low[block], high[block]], axis=-1), 4),
-        "gained": (100 * gained).round().astype(int).tolist(),  # per cent of its own peak
+        "gained": [[*map(_curve, *each)] for each in zip(gained, close, strict=True)],
     }
+
+
+def _moved(pairs: np.ndarray) -> list[Any]:
+    """Before, after and the change, along the last axis."""
+    return rounded(np.stack([*pairs, pairs[1] - pairs[0]], axis=-1), 4)
+
+
+def _curve(gained: np.ndarray, drawn: bool) -> list[int]:
+    """In per cent of its own peak."""
+    peak = np.abs(gained).max() or 1
+    return (100 * gained / peak).round().astype(int).tolist() if drawn else []
 
 
 def _bell(z: np.ndarray) -> np.ndarray:

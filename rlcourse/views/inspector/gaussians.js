@@ -16,20 +16,22 @@ export function gaussians(svg, view, i, width, height) {
     const room = tall - (worded ? 40 : 4);
     const [base, zero, swing] = [top + room * 0.62, top + room * 0.83, room * 0.17];
     const x = scale(...axis, left + 6, left + wide - 6);
-    const [[mean, shift], [deviation, wider], action] = [means[i][d], deviations[i][d], actions[i][d]];
-    const peak = (base - top - 3) * Math.min(deviation, deviation + wider); // equal areas
+    const [[mean, newMean, shift], [deviation, newDeviation, wider], action] = [means[i][d], deviations[i][d], actions[i][d]];
+    const peak = (base - top - 3) * Math.min(deviation, newDeviation); // equal areas
     const outline = (centre, spread) => points(bell[0].map((z) => x(centre + z * spread)), bell[1].map((h) => base - (h * peak) / spread));
-    shape(is, "polygon", { points: outline(mean + shift, deviation + wider), class: "band policy" });
-    shape(is, "polyline", { points: outline(mean + shift, deviation + wider), class: "mark policy" });
+    shape(is, "polygon", { points: outline(newMean, newDeviation), class: "band policy" });
+    shape(is, "polyline", { points: outline(newMean, newDeviation), class: "mark policy" });
     shape(is, "polyline", { points: outline(mean, deviation), class: "trace dashed" });
     line(was, x(axis[0]), base, x(axis[1]), base, "axis");
 
-    const along = scale(0, gained[i][d].length - 1, ...spans[i][d].map(x));
-    const xs = gained[i][d].map((_, j) => along(j));
-    const difference = points([xs[0], ...xs, xs.at(-1)], [0, ...gained[i][d], 0].map((each) => zero - (each * swing) / 100));
-    shape(is, "polygon", { points: difference, class: "band policy" });
-    shape(is, "polyline", { points: difference, class: "mark policy" });
-    line(was, x(axis[0]), zero, x(axis[1]), zero, "axis");
+    if (gained[i][d].length) {
+      const along = scale(0, gained[i][d].length - 1, ...spans[i][d].map(x));
+      const xs = gained[i][d].map((_, j) => along(j));
+      const difference = points([xs[0], ...xs, xs.at(-1)], [0, ...gained[i][d], 0].map((each) => zero - (each * swing) / 100));
+      shape(is, "polygon", { points: difference, class: "band policy" });
+      shape(is, "polyline", { points: difference, class: "mark policy" });
+      line(was, x(axis[0]), zero, x(axis[1]), zero, "axis");
+    }
     line(was, x(action), top, x(action), top + room, "write ink");
 
     const figures = [`mean ${figure(mean)}, ${signed(shift)}`, `deviation ${figure(deviation)}, ${signed(wider)}`];
