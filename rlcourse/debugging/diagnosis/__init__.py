@@ -1,7 +1,7 @@
 """`diagnose`: why is this run not learning?
 
-`readings.py` measures the run, `causes.py` has one rule for each cause, and `findings.py` shows the
-result. docs/diagnosis.md says how often the rules are right.
+`readings.py` and `progress.py` measure the run, `causes.py` has the rules, and `findings.py` shows
+the result. docs/diagnosis.md says how often the rules are right.
 """
 
 import numpy as np
@@ -48,9 +48,12 @@ def diagnose(run: Run) -> Diagnosis:
                 )
     unchecked = {cause: why for cause, why in unchecked.items() if cause not in findings}
     progress = readings.progress
+    summary = progress.words
     if not findings and progress.struggling:
         unchecked["other causes"] = _OTHER_CAUSES
-    return Diagnosis(findings.values(), str(run.name), progress.words, unchecked)
+    if findings and not progress.weak:
+        summary += " So it did learn: what follows may or may not have held it back."
+    return Diagnosis(findings.values(), str(run.name), summary, unchecked)
 
 
 _OTHER_CAUSES = (

@@ -11,15 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from rlcourse.debugging.diagnosis.findings import Chart
-from rlcourse.debugging.diagnosis.readings import (
-    FEW,
-    INPUTS,
-    Readings,
-    Series,
-    Unmeasured,
-    number,
-    split,
-)
+from rlcourse.debugging.diagnosis.progress import FEW, number
+from rlcourse.debugging.diagnosis.readings import INPUTS, Readings, Series, Unmeasured, split
 from rlcourse.maths.falls import worst_fall
 
 
@@ -62,9 +55,9 @@ def observations_badly_scaled(r: Readings) -> Sign | None:
     if r.run.task.pixels:
         large = bool(felt - {"saturated"})
     else:
-        large = sizes[worst] > (LARGE_INPUT if felt or r.progress.struggling else HUGE_INPUT)
+        large = sizes[worst] > (LARGE_INPUT if felt or r.progress.weak else HUGE_INPUT)
     offset = sizes[worst] > 3 and np.linalg.norm(inputs.mean(axis=0)) > OFFSET * spread
-    if large or (offset and r.progress.struggling and not r.run.task.pixels):
+    if large or (offset and r.progress.weak and not r.run.task.pixels):
         said = (
             f"Input {worst} has a typical size of {number(sizes[worst])} (mean "
             f"{number(inputs[:, worst].mean())}, deviation {number(inputs[:, worst].std())}), "
@@ -74,7 +67,7 @@ def observations_badly_scaled(r: Readings) -> Sign | None:
             said += (
                 f" {r.signal('saturated').values[0]:.0%} of its units were stuck from the start."
             )
-    elif largest < (SMALL_INPUT if r.progress.struggling else TINY_INPUT):
+    elif largest < (SMALL_INPUT if r.progress.weak else TINY_INPUT):
         said = (
             f"No input was larger than {number(largest)}, where a new network expects about 1. To "
             "the network, all observations look alike."
@@ -117,14 +110,17 @@ FAR = 3  # the weights' travel; healthy runs of a few thousand steps stay below 
 def rate_too_high(r: Readings) -> Sign | None:
     if r.stride < LONG_STRIDE:
         return None
-    struggling, said = r.progress.struggling, ""
+    struggling, weak, said = r.progress.struggling, r.progress.weak, ""
     jump = max(each.mean() for each in split(r.signal("kl").values)) if r.has("kl") else 0
-    if jump > (JUMP if struggling else LEAP):
+    if jump > (JUMP if weak else LEAP):
         said += f" One step moved the policy by a KL of {number(jump)}; healthy is below {JUMP}."
-    if r.saturation > (SATURATING if struggling else 1.5 * SATURATING):
+    if r.saturation > (SATURATING if weak else 1.5 * SATURATING):
         said += _stuck(r)
-    frozen = r.has("entropy") and r.run.own_loop and r.choice.parts[-1] < COLLAPSED
-    wild = r.stride > WILD_STRIDE and (struggling or frozen)
+    # A recorded loop has no KL and no stuck units to show the harm, so less must do.
+    frozen = r.has("entropy") and r.choice.parts[-1] < COLLAPSED
+    wild = r.stride > WILD_STRIDE and (
+        struggling or (r.run.own_loop and (frozen or weak))
+    )
     if wild or (r.travel > FAR and (said or (struggling and r.stride > 2 * LONG_STRIDE))):
         said += f" The weights ended {number(r.travel)} times their first length from their start."
     if not said:
@@ -139,11 +135,10 @@ def rate_too_high(r: Readings) -> Sign | None:
 STALE, VERY_STALE = 6, 48  # versions
 LAG = 0.03  # how far the weights move while a gradient is on its way; 4 workers give about 0.004
 MOST, NEARLY_ALL = 0.5, 0.9  # shares of the gradients that were dropped
-SLIGHT = 1.5  # a gain, in deviations of the first returns, that leaves much room for doubt
 
 
 def too_stale(r: Readings) -> Sign | None:
-    staleness, weak = r.signal("staleness"), r.progress.fell or r.progress.gain < SLIGHT
+    staleness, weak = r.signal("staleness"), r.progress.weak
     dropped = r.updates["status"] == "dropped"
     if dropped.mean() > (MOST if weak else NEARLY_ALL):
         said = (
@@ -191,6 +186,21 @@ def values_diverge(r: Readings) -> Sign | None:
     return None
 
 
+LARGE_VALUE = 20  # a last layer gets there soonest by driving its inputs to their limits
+
+
+def values_too_large(r: Readings) -> Sign | None:
+    values = r.signal("mean_value", "mean_q")
+    peak = np.abs(values.parts).max()
+    if peak < LARGE_VALUE or r.saturation < SATURATING or not r.progress.struggling:
+        return None
+    if r.stride > LONG_STRIDE or values_diverge(r):
+        return None  # either saturates a network by itself
+    said = f"The rewards add up to values of size {number(peak)}, and a new network's are about 1."
+    stuck = r.signal("saturated")
+    return Sign(said + _stuck(r), stuck.reaches(SATURATING), _chart(r, "stuck units", stuck))
+
+
 CRAWL, SHORT_STRIDE, MODEST_STRIDE = 1e-4, 5e-4, 1.5e-3  # healthy runs start at 1e-3 or more
 NEAR = 0.1  # the weights' travel; a network that has learned a task has usually gone further
 
@@ -200,14 +210,12 @@ def rate_too_low(r: Readings) -> Sign | None:
         return None
     if np.mean(r.updates["clipped_norm"] == 0) > MOST:
         return None  # there was no gradient to follow
-    near, slight = r.travel < NEAR, r.progress.gain < SLIGHT
-    if not len(
-        r.returns
-    ):  # a loss is far less noisy than returns: has it fallen by three quarters?
-        losses = [r.signal(f"{n}_loss") for n in r.updates.losses if r.has(f"{n}_loss")]
-        slight = all(abs(each.parts[-1]) > abs(each.first) / 4 for each in losses)
+    # Steps also shrink when nothing is left to learn, or nothing is there to be learned.
+    near = r.travel < NEAR and not _unrewarded(r)
+    undecided = r.has("entropy") and r.choice.parts[-1] > UNDECIDED and not r.run.task.continuous
+    slow = (r.progress.weak or undecided) and not r.progress.levelled
     crawling = r.stride < CRAWL and near and len(r.returns)
-    if not (crawling or (slight and r.stride < (MODEST_STRIDE if near else SHORT_STRIDE))):
+    if not (crawling or (slow and r.stride < (MODEST_STRIDE if near else SHORT_STRIDE))):
         return None
     said = (
         f"Even at their longest, steps averaged {_percent(r.stride)} of the first weights' length. "
@@ -235,21 +243,16 @@ ALIKE = 0.95  # the share of episodes with one and the same return
 def no_reward_signal(r: Readings) -> Sign | None:
     if len(r.returns) < FEW:
         paid = r.column("rewards") if r.updates.rows else {}
-        if len(paid) < FEW or np.ptp(np.concatenate([each.ravel() for each in paid.values()])):
-            raise Unmeasured(f"only {len(r.returns)} episodes ended")
-        if paid[min(paid)].any():  # then their lengths would tell episodes apart
-            raise Unmeasured(f"only {len(r.returns)} episodes ended")
+        if len(paid) < FEW or any(each.any() for each in paid.values()):
+            raise Unmeasured(f"too few episodes ended ({len(r.returns)})")
         return Sign(f"Every reward in {len(paid)} batches across the run was 0.", 0, _returns(r))
-    levels, counts = np.unique(r.returns, return_counts=True)
-    alike = r.returns == levels[counts.argmax()]
-    # A solved task pays the same every time too, but it did not at first.
-    if alike.mean() < ALIKE or alike[:20].mean() < 0.85 or alike[-len(alike) // 5 :].mean() < 0.85:
+    if not _unrewarded(r):
         return None
     said = (
-        f"{counts.max():,} of {len(alike):,} episodes had the same return, "
-        f"{number(levels[counts.argmax()])}, so almost nothing told better actions from worse."
+        f"{r.alike.sum():,} of {len(r.alike):,} episodes had the same return, "
+        f"{number(r.returns[r.alike][0])}, so almost nothing told better actions from worse."
     )
-    return Sign(said, r.at_step(r.ends[alike.argmin()]), _returns(r))
+    return Sign(said, r.at_step(r.ends[r.alike.argmin()]), _returns(r))
 
 
 def policy_collapsed(r: Readings) -> Sign | None:
@@ -265,7 +268,7 @@ def policy_collapsed(r: Readings) -> Sign | None:
         update = max(update, r.at_step(fall.start)) if fall else update
     elif collapsed and len(late) and known - late.max() > r.returns.std() > 0:
         said += f". Earlier returns reached {number(known)}; late ones only {number(late.max())}."
-    elif choice.parts[-1] < choice.first / 2 and (weight := _steady_bonus(r, -1)):
+    elif choice.parts[-1] < choice.first / 2 and (weight := _heavy_bonus(r, -1)):
         said += f". The loss punishes entropy, with a weight of about {number(weight)}."
     else:
         return None
@@ -282,15 +285,15 @@ def entropy_bonus_too_large(r: Readings) -> Sign | None:
     if choice.parts[-3:].mean() < (1.2 * choice.first if r.run.task.continuous else UNDECIDED):
         return None
     _, advantages = r.bonus
-    if not (weight := _steady_bonus(r, +1)):
-        return None
+    if _unrewarded(r) or not (weight := _heavy_bonus(r, +1)):
+        return None  # without rewards, any bonus is all that there is to follow
     said = (
         f"The entropy went from {number(entropy.first)} to {number(entropy.parts[-1])}: the policy "
         f"stays close to chance. Its loss rewards entropy with a weight of about {number(weight)}"
     )
-    known = r.has("td_error") or r.column("advantages", "advantage")
-    said += f", against advantages of about {number(advantages)}." if known else "."
-    return Sign(said, r.updates.rows - 1, _chart(r, "entropy", entropy))
+    if advantages is not None:
+        said += f", against advantages of about {number(np.median(advantages))}"
+    return Sign(said + ".", r.updates.rows - 1, _chart(r, "entropy", entropy))
 
 
 # Roots come before what they lead to: large rewards saturate a network, long steps collapse a
@@ -302,6 +305,7 @@ RULES: list[tuple[str, Callable[[Readings], Sign | None]]] = [
     ("rate too high", rate_too_high),
     ("too stale", too_stale),
     ("values diverge", values_diverge),
+    ("rewards too large", values_too_large),
     ("policy collapsed", certain_from_the_start),
     ("rate too low", rate_too_low),
     ("no reward signal", no_reward_signal),
@@ -310,14 +314,28 @@ RULES: list[tuple[str, Callable[[Readings], Sign | None]]] = [
 ]
 
 
-def _steady_bonus(r: Readings, sign: int) -> float:
+def _unrewarded(r: Readings) -> bool:
+    """A solved task pays the same every time too, but it did not at first."""
+    if len(r.alike) < FEW:
+        return False
+    ends = min(r.alike[:20].mean(), r.alike[-len(r.alike) // 5 :].mean())
+    return bool(r.alike.mean() >= ALIKE and ends >= ALIKE - 0.1)
+
+
+def _heavy_bonus(r: Readings, sign: int) -> float:
     """The size of a heavy bonus with that sign, if most batches agree on one; otherwise 0."""
     try:
         weights, advantages = r.bonus
     except Unmeasured:
         return 0.0
-    low, middle, high = np.percentile(sign * weights.values, [25, 50, 75])
-    return float(middle) if middle > HEAVY * advantages and high - low < middle else 0.0
+    low, middle, high = np.percentile(sign * weights, [25, 50, 75])
+    if advantages is None:  # only their noise shows in the loss, and a heavy bonus drowns it
+        return float(middle) if middle > 5 * (high - low) else 0.0
+    # Advantages shrink as a task is mastered, so a run that learned is judged by its first.
+    early = max(advantages[:3].mean(), split(advantages)[0].mean())
+    size = max(np.median(advantages), 0 if r.progress.struggling else early)
+    steady = low > 0 if r.has("kl") else high - low < middle  # a user's loss may be a sum
+    return float(middle) if steady and middle > HEAVY * size else 0.0
 
 
 def _stuck(r: Readings) -> str:

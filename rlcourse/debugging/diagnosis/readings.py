@@ -6,13 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rlcourse.debugging.diagnosis.progress import FEW, Progress, of_losses, of_returns
 from rlcourse.run import Run
 from rlcourse.update.experience import Batch
 
 PARTS = 10  # a signal is read as its median in each tenth of the run, since one batch is noisy
-FEW = 5  # the fewest episodes, losses or steps that are worth averaging
-SURE = 3  # standard errors, beyond which a change is not put down to luck
-BATCHES = 60  # are looked into, spread evenly over the run
+BATCHES = 100  # are looked into, spread evenly over the run
 INPUTS = ("observations", "observation", "obs", "states", "inputs", "x")  # names in a batch
 
 
@@ -39,19 +38,6 @@ class Series(NamedTuple):
         """The first update at which it is at or beyond `level`, or else the nearest to that."""
         beyond = (level - self.values) if falling else (self.values - level)
         return int(self.updates[np.argmax(np.minimum(beyond, 0))])
-
-
-class Progress(NamedTuple):
-    """How the returns went or, for a loop without episodes, the loss."""
-
-    words: str
-    improved: bool = False  # from the start to the end, by more than luck
-    fell: bool = False  # it ended below its start, or lost half of what it had gained
-    gain: float = 0.0  # from the start to the end, in standard deviations of the first scores
-
-    @property
-    def struggling(self) -> bool:
-        return self.fell or not self.improved
 
 
 class Readings:
@@ -86,10 +72,18 @@ class Readings:
     @cached_property
     def progress(self) -> Progress:
         if len(self.returns) or not self.run.own_loop:
-            return _progress(self.returns, self.ends, "return", 1)
-        losses = sum((self.updates[f"{name}_loss"] for name in self.updates.losses), np.zeros(1))
-        finite = np.isfinite(losses) & bool(self.updates.rows)
-        return _progress(-losses[finite], np.flatnonzero(finite) + 1, "loss", -1)
+            return of_returns(self.returns, self.ends)
+        losses = self.loss(self.updates.losses)
+        return of_losses(losses[np.isfinite(losses)])
+
+    def loss(self, names: list[str]) -> np.ndarray:
+        return sum((self.updates[f"{name}_loss"] for name in names), np.zeros(self.updates.rows))
+
+    @cached_property
+    def alike(self) -> np.ndarray:
+        """For each episode, whether its return is the commonest one."""
+        levels, counts = np.unique(self.returns, return_counts=True)
+        return self.returns == (levels[counts.argmax()] if len(levels) else 0)
 
     @cached_property
     def first_weights(self) -> np.ndarray:
@@ -169,16 +163,15 @@ class Readings:
         return found
 
     @cached_property
-    def bonus(self) -> tuple[Series, float]:
-        """The weight of the entropy in the policy's loss, and the size of the advantages.
+    def bonus(self) -> tuple[np.ndarray, np.ndarray | None]:
+        """By batch: the entropy's weight in the policy's loss, and the advantages' size if known.
 
         That loss is -mean(log π · A) - β H, and its first term is close to H · mean(A). So each
         batch gives an estimate of β. Without its advantages, the TD error bounds that first term.
         """
         self.signal("entropy")
         updates, advantages = self.updates, self.column("advantages", "advantage")
-        names = [name for name in updates.losses if name not in ("value", "critic", "q")]
-        loss = sum((updates[f"{name}_loss"] for name in names), np.zeros(updates.rows))
+        loss = self.loss([name for name in updates.losses if name not in ("value", "critic", "q")])
         rows = np.array(
             [k for k in advantages or self.batches if updates["entropy"][k] > 0.05], int
         )
@@ -193,13 +186,11 @@ class Readings:
             sizes = np.array([np.abs(advantages[k]).mean() for k in rows])
             if abs(np.median(means / (sizes + 1e-30))) > 0.9 and not self.has("td_error"):
                 raise Unmeasured("advantages with no baseline hide the bonus in the policy's loss")
-            return Series(rows, weights + means), max(each.mean() for each in split(sizes, 5))
-        if self.has("td_error"):
-            unexplained = np.abs(weights) - np.nan_to_num(updates["td_error"][rows]) / entropy
-            weights = np.sign(weights) * np.maximum(unexplained, 0)
-            return Series(rows, weights), float(self.signal("td_error").parts.max())
-        # All that is known of the advantages is that their noise shows in the loss, much averaged.
-        return Series(rows, weights), 25 * float(np.ptp(np.percentile(weights, [25, 75])))
+            return weights + means, sizes
+        if not self.has("td_error"):
+            return weights, None
+        errors = np.nan_to_num(updates["td_error"][rows])
+        return np.sign(weights) * np.maximum(np.abs(weights) - errors / entropy, 0), errors
 
     def at_step(self, step: float) -> int:
         return int(np.searchsorted(self.updates["steps"], step))
@@ -211,44 +202,3 @@ class Readings:
 
 def split(values: np.ndarray, parts: int = PARTS) -> list[np.ndarray]:
     return np.array_split(values, min(parts, len(values)))
-
-
-def _progress(scores: np.ndarray, ends: np.ndarray, what: str, sign: int) -> Progress:
-    """Hold the first twentieth of the run, its best tenth and its last fifth against each other."""
-    if len(scores) < 2 * FEW:
-        few = "episodes ended" if what == "return" else "losses were recorded"
-        return Progress(f"Too few {few} ({len(scores)}) to tell whether it learned.")
-    count = np.searchsorted(ends, ends[-1] * np.linspace(0, 1, 21), side="right")
-    half = len(scores) // 2
-    start = scores[: np.clip(count[1], FEW, half)]
-    end = scores[-np.clip(len(scores) - count[16], FEW, half) :]
-    tenths = [
-        scores[min(a, max(b - FEW, 0)) : max(b, FEW)]
-        for a, b in zip(count, count[2:], strict=False)
-    ]
-    best = max(tenths, key=np.mean)
-
-    def above(these: np.ndarray, those: np.ndarray) -> bool:
-        error = math.sqrt(these.var(ddof=1) / len(these) + those.var(ddof=1) / len(those))
-        return bool(these.mean() - those.mean() > SURE * error + 1e-9 * abs(those.mean()))
-
-    rise = end.mean() - start.mean()
-    lost = above(best, start) and above(best, end) and rise < (best.mean() - start.mean()) / 2
-    first, top, last = (number(sign * each.mean()) for each in (start, best, end))
-    if lost:
-        words = f"went from {first} to {top}, and then back to {last}"
-    elif above(end, start) or above(start, end):
-        words = f"{'improved' if rise > 0 else 'worsened'} from {first} to {last}"
-    else:
-        words = f"went from {first} to {last}, which is no clear change"
-    gain = rise / (start.std() or scores.std() or 1)
-    return Progress(f"The mean {what} {words}.", above(end, start), lost or above(start, end), gain)
-
-
-def number(value: float) -> str:
-    """Three digits, or a whole number if it has more.
-
-    >>> number(0.012345), number(12345.6), number(3e12)
-    ('0.0123', '12,346', '3e+12')
-    """
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e7 else f"{value + 0:.3g}"

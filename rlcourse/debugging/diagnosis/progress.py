@@ -1,0 +1,85 @@
+"""Did the run learn? Its first scores, its best tenth and its last fifth, against each other."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+FEW = 5  # the fewest episodes, losses or steps that are worth averaging
+SURE = 3  # standard errors, beyond which a change is not put down to luck
+SLIGHT = 1.5  # a rise, in deviations of the returns, at which old and new ones still overlap much
+
+
+class Progress(NamedTuple):
+    words: str
+    struggling: bool = True  # it never clearly improved, or has lost half of what it gained
+    weak: bool = True  # it is struggling, or improved only slightly
+    fell: bool = False
+    levelled: bool = False  # it improved, and nine tenths of that came in the first half
+
+
+def of_returns(returns: np.ndarray, steps: np.ndarray) -> Progress:
+    if len(returns) < 2 * FEW:
+        return Progress(f"Too few episodes ended ({len(returns)}) to tell whether it learned.")
+    return _progress(returns, steps, "return", 1)
+
+
+def of_losses(losses: np.ndarray) -> Progress:
+    """For a loop without episodes. A loss is less noisy than returns, and 0 is its natural goal."""
+    if len(losses) < 2 * FEW:
+        return Progress(f"Too few losses were recorded ({len(losses)}) to tell whether it learned.")
+    progress = _progress(-losses, np.arange(1, len(losses) + 1), "loss", -1)
+    left = np.median(losses[-len(losses) // 5 :]) / losses[0] if losses[0] > 0 else 0
+    struggling = progress.struggling or bool(left > 1)  # it may have blown up within a few steps
+    return progress._replace(struggling=struggling, weak=struggling or bool(left > 1 / 4))
+
+
+def _progress(scores: np.ndarray, steps: np.ndarray, what: str, sign: int) -> Progress:
+    edges = np.searchsorted(steps, steps[-1] * np.linspace(0, 1, 21), side="right")
+
+    def stretch(first: int, last: int) -> np.ndarray:  # in twentieths of the run
+        return scores[min(edges[first], max(edges[last] - FEW, 0)) : max(edges[last], FEW)]
+
+    half = len(scores) // 2
+    start, middle, end = (
+        scores[: len(stretch(0, 1))][:half],
+        stretch(8, 12),
+        stretch(16, 20)[-half:],
+    )
+    best = max((stretch(k, k + 2) for k in range(19)), key=np.mean)
+    if not _above(end, start):  # an easy task may be learned within the first twentieth
+        start = next((start[:n] for n in (100, 20) if _above(end, start[:n])), start)
+
+    rise, improved, worsened = end.mean() - start.mean(), _above(end, start), _above(start, end)
+    lost = _above(best, start) and _above(best, end) and rise < (best.mean() - start.mean()) / 2
+    first, top, last = (number(sign * each.mean()) for each in (start, best, end))
+    if lost:
+        words = f"went from {first} to {top}, and then back to {last}"
+    elif improved or worsened:
+        words = f"{'improved' if improved else 'worsened'} from {first} to {last}"
+    else:
+        words = f"went from {first} to {last}, which is no clear change"
+    struggling = bool(lost or not improved)
+    weak = struggling or bool(rise < SLIGHT * min(start.std(), end.std()))
+    levelled = improved and bool(end.mean() - middle.mean() < rise / 10)
+    return Progress(f"The mean {what} {words}.", struggling, weak, bool(lost or worsened), levelled)
+
+
+def _above(these: np.ndarray, those: np.ndarray) -> bool:
+    """By their means or, since a few returns can vary wildly, by their ranks (Mann and Whitney)."""
+    n, m, lead = len(these), len(those), these.mean() - those.mean()
+    if not lead > 1e-9 * abs(those.mean()):
+        return False
+    ordered = np.sort(those)
+    wins = sum(np.searchsorted(ordered, these, side).sum() for side in ("left", "right")) / 2
+    by_ranks = wins - n * m / 2 > SURE * math.sqrt(n * m * (n + m + 1) / 12)
+    return bool(by_ranks or lead > SURE * np.sqrt(these.var(ddof=1) / n + those.var(ddof=1) / m))
+
+
+def number(value: float) -> str:
+    """Three digits, or a whole number if it has more.
+
+    >>> number(0.012345), number(12345.6), number(3e12)
+    ('0.0123', '12,346', '3e+12')
+    """
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e7 else f"{value + 0:.3g}"
