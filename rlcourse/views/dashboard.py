@@ -102,6 +102,7 @@ def draw_measurement(
         ax.legend(
             fontsize=8, frameon=False, loc="lower right", bbox_to_anchor=(1, 0.96), borderpad=0
         )
+    ax.update_datalim([(0, 0)], updatey=not log)  # or a slight change would fill the picture
     _scale(ax, log)
     ax.set_xlabel("steps", fontsize=9)
     ax.set_ylabel(label, fontsize=9)

@@ -27,7 +27,10 @@ def never_stepped(r: Readings) -> Sign | None:
     if not r.pushes:
         said = f"In {r.run.steps:,} steps no gradient was computed, so the weights never changed."
         return Sign(said, 0, _returns(r))
-    if r.optimizer_steps <= (FEW if r.pushes >= 100 else 0):
+    waited = (
+        np.sum(r.updates["status"] == "buffered") >= 100
+    )  # a few steps are then as good as none
+    if r.optimizer_steps <= (FEW if waited else 0):
         said = f"Of {r.pushes:,} gradients, {r.optimizer_steps} led to a step of the optimizer."
     elif rows and not r.updates["step_norm"].any() and r.updates["clipped_norm"].any():
         said = f"There were {rows:,} gradients, but every step had length 0: no weight changed."
@@ -104,6 +107,7 @@ def rewards_too_large(r: Readings) -> Sign | None:
 LONG_STRIDE = 0.012  # a hundred such steps can replace the weights; some agents do well on 0.05
 WILD_STRIDE = 0.15  # seven can
 JUMP, LEAP = 0.02, 0.1  # KL of one step: PPO allows itself about 0.02 for a whole round of steps
+OVERSHOOT = 5  # a loss over its first value: steps against the gradient should not raise it so
 FAR = 3  # the weights' travel; healthy runs of a few thousand steps stay below about 2
 
 
@@ -116,11 +120,7 @@ def rate_too_high(r: Readings) -> Sign | None:
         said += f" One step moved the policy by a KL of {number(jump)}; healthy is below {JUMP}."
     if r.saturation > (SATURATING if weak else 1.5 * SATURATING):
         said += _stuck(r)
-    # A recorded loop has no KL and no stuck units to show the harm, so less must do.
-    frozen = r.has("entropy") and r.choice.parts[-1] < COLLAPSED
-    wild = r.stride > WILD_STRIDE and (
-        struggling or (r.run.own_loop and (frozen or weak))
-    )
+    wild = r.stride > WILD_STRIDE and (struggling or _thrown(r))
     if wild or (r.travel > FAR and (said or (struggling and r.stride > 2 * LONG_STRIDE))):
         said += f" The weights ended {number(r.travel)} times their first length from their start."
     if not said:
@@ -314,6 +314,16 @@ RULES: list[tuple[str, Callable[[Readings], Sign | None]]] = [
 ]
 
 
+def _thrown(r: Readings) -> bool:
+    """A recorded loop has no KL and no stuck units. Does anything else show that steps did harm?"""
+    if not r.run.own_loop:
+        return False
+    if len(r.returns):
+        return r.progress.weak or (r.has("entropy") and r.choice.parts[-1] < COLLAPSED)
+    losses = r.loss(r.updates.losses)
+    return bool(losses.min() >= 0 and losses.max() > OVERSHOOT * losses[0])
+
+
 def _unrewarded(r: Readings) -> bool:
     """A solved task pays the same every time too, but it did not at first."""
     if len(r.alike) < FEW:
@@ -333,9 +343,10 @@ def _heavy_bonus(r: Readings, sign: int) -> float:
         return float(middle) if middle > 5 * (high - low) else 0.0
     # Advantages shrink as a task is mastered, so a run that learned is judged by its first.
     early = max(advantages[:3].mean(), split(advantages)[0].mean())
-    size = max(np.median(advantages), 0 if r.progress.struggling else early)
+    usual = np.median(advantages)
+    heavy = middle > HEAVY * max(usual, early) or (r.progress.struggling and middle > usual)
     steady = low > 0 if r.has("kl") else high - low < middle  # a user's loss may be a sum
-    return float(middle) if steady and middle > HEAVY * size else 0.0
+    return float(middle) if steady and heavy else 0.0
 
 
 def _stuck(r: Readings) -> str:

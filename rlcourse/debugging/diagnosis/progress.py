@@ -29,9 +29,15 @@ def of_losses(losses: np.ndarray) -> Progress:
     if len(losses) < 2 * FEW:
         return Progress(f"Too few losses were recorded ({len(losses)}) to tell whether it learned.")
     progress = _progress(-losses, np.arange(1, len(losses) + 1), "loss", -1)
-    left = np.median(losses[-len(losses) // 5 :]) / losses[0] if losses[0] > 0 else 0
-    struggling = progress.struggling or bool(left > 1)  # it may have blown up within a few steps
-    return progress._replace(struggling=struggling, weak=struggling or bool(left > 1 / 4))
+    # A loss can settle, or blow up, within a few steps: only the very first shows where it began.
+    last = np.median(losses[-len(losses) // 5 :])
+    left = float(last / losses[0]) if losses.min() >= 0 and losses[0] else 0.5
+    words = f"The loss went from {number(losses[0])} at the first update to {number(last)}."
+    if left > 1 and not progress.struggling:
+        return Progress(words)
+    if left < 0.5 and progress.struggling and not progress.fell:
+        progress = Progress(words, struggling=False, levelled=True)
+    return progress._replace(weak=progress.struggling or left > 0.25)
 
 
 def _progress(scores: np.ndarray, steps: np.ndarray, what: str, sign: int) -> Progress:

@@ -12,6 +12,7 @@ from rlcourse.update.experience import Batch
 
 PARTS = 10  # a signal is read as its median in each tenth of the run, since one batch is noisy
 BATCHES = 100  # are looked into, spread evenly over the run
+NUMBERS = 2_000_000  # in all of them, as batches of pictures are slow to gather
 INPUTS = ("observations", "observation", "obs", "states", "inputs", "x")  # names in a batch
 
 
@@ -61,7 +62,7 @@ class Readings:
             measured = np.flatnonzero(np.isfinite(self.updates[name]))
             return Series(measured, self.updates[name][measured])
         how = f", which recorder.log({names[0]}=...) would add" if self.run.own_loop else ""
-        raise Unmeasured(f"the run has no signal {' or '.join(names)}{how}")
+        raise Unmeasured(f"the run has no signal named {' or '.join(names)}{how}")
 
     def need_updates(self) -> None:
         if not self.updates.rows:
@@ -95,9 +96,8 @@ class Readings:
     @cached_property
     def size(self) -> float:
         """The length of the first weights: the unit of distance. If they all start at 0, as a
-        table's may, it is the length that a usual start would have."""
-        weights = self.first_weights
-        return max(float(np.linalg.norm(weights)), 0.03 * math.sqrt(len(weights)))
+        table's may, it is 1, which a single unit's usually have."""
+        return max(float(np.linalg.norm(self.first_weights)), 1.0)
 
     @cached_property
     def strides(self) -> Series:
@@ -144,13 +144,14 @@ class Readings:
     def batches(self) -> dict[int, Batch]:
         self.need_updates()
         kept = np.concatenate([np.arange(span.start, span.stop) for span in self.run.openable])
-        count = BATCHES if self.run.task.size < 5000 else FEW  # pictures are slow to gather
+        numbers = sum(each.size for each in self.run.batch(int(kept[-1])).values())
+        count = np.clip(NUMBERS // max(numbers, 1), FEW, BATCHES)
         chosen = kept[np.linspace(0, len(kept) - 1, count).astype(int)]
         return {int(update): self.run.batch(int(update)) for update in np.unique(chosen)}
 
     def column(self, *names: str) -> dict[int, np.ndarray]:
         """One of the batches' arrays, by update, with a row for each sample and no padding."""
-        found = {}
+        found: dict[int, np.ndarray] = {}
         for update, batch in self.batches.items():
             if name := next((name for name in names if name in batch), None):
                 values, mask = np.atleast_1d(batch[name]), batch.get("mask")
@@ -158,8 +159,10 @@ class Readings:
                     values = values[mask > 0]
                 elif self.run.task.shape and name == "observations":  # traces, with their ends
                     values = values.reshape(-1, *values.shape[-len(self.run.task.shape) :])
-                if values.size and np.isfinite(values).all():
-                    found[update] = values.reshape(len(values), -1)[:256].astype(float)
+                if values.size:
+                    rows = values.reshape(len(values), -1)
+                    rows = rows[: 1 + NUMBERS // FEW // rows.shape[1]].astype(float)
+                    found |= {update: rows} if np.isfinite(rows).all() else {}
         return found
 
     @cached_property
