@@ -20,6 +20,7 @@ FOLDERS = {
     "11": "l11_model",
     "12": "l12_bugs",
     "13": "l13_experiment",
+    "14": "l14_diagnosis",
 }
 
 

@@ -142,6 +142,18 @@ def good_enough(d, n, m):
     return returns.tolist(), m, d.pick(near, near, d.number())
 
 
+def policy_entropy(d, n, m):
+    rows = np.array([d.policy(m + 1) for _ in range(n)])
+    rows[:, 1:] *= d.rng.random((n, m)) < d.pick(0.5, 1)
+    return (rows / rows.sum(axis=1, keepdims=True),)
+
+
+def losing_choice(d, n, m):
+    actions, spread = d.size(2), d.pick(0.02, 0.5)
+    entropies = np.log(actions) * d.rng.uniform(0.5 - spread, 0.5 + spread, d.pick(n, m, n + m))
+    return entropies.tolist(), actions, m
+
+
 # By exercise: (a Draw, two sizes) -> arguments.
 DOMAINS = {
     "discounted_return": lambda d, n, m: (d.array(n).tolist(), d.share()),
@@ -220,6 +232,15 @@ DOMAINS = {
     "cap_value": cap_value,
     "elite_episodes": lambda d, n, m: (d.array(n).tolist(), d.whole(1, n)),
     "seeds_needed": lambda d, n, m: (d.array(n + 1), 1.0137 * d.positive()),
+    "policy_entropy": policy_entropy,
+    "policy_movement": lambda d, n, m: np.array(
+        [[d.policy(m + 1) for _ in range(n)] for _ in "ab"]
+    ),
+    "explained_variance": lambda d, n, m: (
+        np.append(x := d.array(n), x[0] + d.positive()),
+        d.array(n + 1),
+    ),
+    "losing_choice": losing_choice,
 }
 
 

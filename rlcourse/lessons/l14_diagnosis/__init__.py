@@ -1,0 +1,1 @@
+"""Lesson 14: Why is it not learning?"""
