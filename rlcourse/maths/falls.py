@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+__all__ = ["worst_fall"]
+
 _STRETCHES = 20  # a stretch is a twentieth of the run,
 _EPISODES = 10  # or as long as this many episodes of mean length, if that is more
 

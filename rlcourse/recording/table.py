@@ -20,7 +20,7 @@ _ORDER = {name: place for place, name in enumerate(_USUAL)}
 
 
 class Table:
-    """Rows packed into flat arrays, at about 250 bytes each."""
+    """Rows packed into flat arrays, at about 280 bytes each."""
 
     def __init__(self, layers: list[str]) -> None:
         self.layers = layers

@@ -213,6 +213,11 @@ def compass(make):
     return make(rl.Maze("S.\nFG"), exact, {(0, False): wrong - 3 * exact, (0, True): wrong + exact})
 
 
+def ward(make):
+    healthy, sick = (train(steps=300, optimizer=rl.Adam(rate)) for rate in (1e-9, 1.0))
+    return make(dict.fromkeys("ABCDE", sick), healthy)
+
+
 TINY = {"batch": 4, "warm_up": 10, "hidden": (8,)}
 RULES = {"none": rl.no_clip(), "tiny": rl.shared_clip(1e-5), "huge": lambda g: 1e6 * g["value"]}
 IN_CELLS = {
@@ -240,6 +245,7 @@ IN_LIBRARY = {
     "ReplayedTrace": lambda make: make(train(rl.ACER(hidden=(), warm_up=1), "CartPole-v1", 40), -1),
     "SumOrMean": lambda make: make(noise(30, 7, 90) * np.logspace(-9, 0, 90), combine_gradients),
     "TwoGradients": lambda make: make(),
+    "Ward": ward,
 }
 
 
@@ -273,7 +279,7 @@ def globals_in(table):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("path", LESSONS[1:12], ids=lambda path: path.name[:2])
+@pytest.mark.parametrize("path", [*LESSONS[1:12], LESSONS[14]], ids=lambda path: path.name[:2])
 def test_everything_is_in_sight_in_every_corner_of_the_lesson_s_own_widgets(path):
     made = made_by(widget_cells(path), {"__name__": "__main__"})
     found = [fault for view in made for fault in sweep(view, corners=True)]
