@@ -159,9 +159,12 @@ def _draw_several(ax: Axes, groups: dict[str, list[Run]], lines: dict[int, Any])
 
 
 def _mark_forks(ax: Axes, steps: list[int]) -> None:
-    for k, at in enumerate(sorted(set(steps))):
-        label = None if k else "fork"
-        ax.axvline(at, color=COLOURS["neutral"], lw=0.8, ls=":", label=label, gid="fork")
+    places, grey = sorted(set(steps)), COLOURS["neutral"]
+    if len(places) > 3:
+        ax.axvspan(places[0], places[-1], color=grey, alpha=0.08, lw=0, label="forks")
+        return
+    for k, at in enumerate(places):
+        ax.axvline(at, color=grey, lw=0.8, ls=":", label=None if k else "fork", gid="fork")
 
 
 def draw_run(ax: Axes, run: Run, window: int = 20) -> None:

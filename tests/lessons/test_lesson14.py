@@ -118,14 +118,13 @@ def test_each_sick_run_shows_its_tell_and_is_diagnosed(healthy, seed):
 def agreement_and_size(run, updates):
     effects = [run.update(k).effect for k in updates]
     changes = [np.diff(each.probabilities, axis=0)[0] for each in effects]
-    advantages = np.concatenate([each.advantages for each in effects])
-    agreed = np.sign(np.concatenate(changes)) == np.sign(advantages)
-    return agreed.mean(), np.median([np.abs(each).max() for each in changes])
+    gains = [each.advantages @ np.diff(np.log(each.probabilities), axis=0)[0] for each in effects]
+    return np.mean(np.greater(gains, 0)), np.median([np.abs(each).max() for each in changes])
 
 
 @pytest.mark.slow
 def test_the_collapse_comes_from_steps_that_are_too_long_and_the_alarm_is_in_time(healthy):
-    shrunk = []
+    shrunk, weaker = [], []
     for seed in SEEDS:
         run, well = experiments.collapsing(seed), healthy[seed]
         stopped = alarm(run)
@@ -135,11 +134,12 @@ def test_the_collapse_comes_from_steps_that_are_too_long_and_the_alarm_is_in_tim
         assert mended.episode_returns[-10:].mean() > 100
 
         k = experiments.before_the_fall(run)
-        agreed, size = agreement_and_size(run, range(k, k + 50))
+        agreed, size = agreement_and_size(run, range(k - 150, k + 50))
         usually, usual = agreement_and_size(
             well, range(well.updates.rows // 4, well.updates.rows // 2)
         )
-        assert 0.4 < agreed < 0.6 and 0.4 < usually < 0.6
+        assert 0.4 < agreed < 0.7 and 0.55 < usually < 0.75
+        weaker.append(usually - agreed)
         assert 0.001 < usual < 0.01 and size > 10 * usual
 
         free, clipped = (
@@ -147,7 +147,7 @@ def test_the_collapse_comes_from_steps_that_are_too_long_and_the_alarm_is_in_tim
             for clip in (None, rl.shared_clip(0.5))
         )
         shrunk.append(np.median(clipped) / np.median(free))
-    assert np.median(shrunk) < 0.6
+    assert np.median(shrunk) < 0.6 and np.mean(weaker) > 0
 
 
 @pytest.mark.slow

@@ -1,10 +1,12 @@
 """A sick run's signals beside a healthy one's, and a verdict on the reader's diagnosis."""
 
+import html
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import ipywidgets as widgets
 import numpy as np
+from IPython.display import HTML
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter
 
@@ -15,7 +17,7 @@ from rlcourse.views.style import COLOURS
 if TYPE_CHECKING:
     from rlcourse.run import Run
 
-__all__ = ["Ward"]
+__all__ = ["Ward", "folded"]
 
 _STRETCHES, _FIRST = 18, 80  # the first stretch ends at that step: one rollout for each worker
 # Each panel's limits and ticks, the same for every run. Values beyond them are drawn on the edge.
@@ -98,6 +100,16 @@ class Ward(View):
             Line2D([], [], label="healthy", **_HEALTHY),
         ]
         self.figure.legend(handles=key, loc="outside upper center", ncols=2, frameon=False)
+
+
+def folded(diagnoses: Mapping[str, Any]) -> HTML:
+    """Each diagnosis under its name, out of sight until it is opened."""
+    return HTML(
+        "".join(
+            f"<details><summary>Run {html.escape(name)}</summary>{each._repr_html_()}</details>"
+            for name, each in diagnoses.items()
+        )
+    )
 
 
 def _curves(run: "Run") -> dict[str, tuple[np.ndarray, np.ndarray]]:
