@@ -30,6 +30,13 @@ ENVIRONMENTS: dict[str, Callable[[], gym.Env]] = {
     "CliffWalking": lambda: gym.make("CliffWalking-v1", max_episode_steps=100),
     "Catch": worlds.Catch,
     "Dock": worlds.Dock,
+    "Bandit": worlds.Bandit,
+    "Dodge": worlds.Dodge,
+    "Stock": worlds.Stock,
+    "Chase": worlds.Chase,
+    "Majority": worlds.Majority,
+    "River": worlds.River,
+    "Swing": worlds.Swing,
 }
 
 
@@ -43,7 +50,8 @@ class Setup:
     settings: dict[str, Any] = field(default_factory=dict)
 
 
-# The environments were split before any rule was written.
+# No environment is in two parts. The rules were written on the first, tried on the second and then
+# amended, so only the last says how they do on what is new. To change a rule, add a new last part.
 PARTS = {
     "tuning": [
         Setup("CartPole", "A3C", 30_000),
@@ -63,7 +71,7 @@ PARTS = {
         Setup("Blackjack", "DQN", 5_000),
         Setup("Regression", "supervised loop", 500),
     ],
-    "held out": [
+    "second": [
         Setup("Acrobot", "A3C", 25_000),
         Setup("Acrobot", "DPPO", 16_000),
         Setup("Acrobot", "DQN", 10_000),
@@ -81,6 +89,23 @@ PARTS = {
         Setup("Dock", "A3C", 20_000),
         Setup("Dock", "Reinforce", 15_000),
         Setup("Classes", "supervised loop", 500),
+    ],
+    "held out": [
+        Setup("Bandit", "A3C", 6_000),
+        Setup("Bandit", "DQN", 3_000),
+        Setup("Bandit", "policy loop", 5_000),
+        Setup("Dodge", "A3C", 15_000),
+        Setup("Dodge", "ACER", 3_000),
+        Setup("Dodge", "DPPO", 10_000),
+        Setup("Stock", "DQN", 5_000),
+        Setup("Stock", "Reinforce", 15_000),
+        Setup("Chase", "A3C", 15_000),
+        Setup("Chase", "Reinforce", 10_000),
+        Setup("Majority", "DRQN", 3_000),
+        Setup("River", "DQN", 3_000),
+        Setup("River", "Reinforce", 8_000),
+        Setup("Swing", "DQN", 8_000),
+        Setup("Swing", "DPPO", 16_000),
     ],
 }
 

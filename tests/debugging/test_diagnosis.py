@@ -63,6 +63,7 @@ SICK = {
     "certain at once": ("policy collapsed", lambda: faulty("CartPole", "A3C", 1000, certain=6)),
     "a bonus": ("entropy bonus too large", lambda: cartpole(agent=rl.A3C(entropy_weight=2))),
     "large rewards": ("rewards too large", lambda: cartpole(env=paid(1000))),
+    "large, rare rewards": ("rewards too large", lambda: faulty("Catch", "A3C", 1500, rewards=100)),
     "large inputs": ("observations badly scaled", lambda: cartpole(env=seen(lambda o: 1e3 * o))),
     "small inputs": ("observations badly scaled", lambda: cartpole(env=seen(lambda o: o / 1e3))),
     "shifted inputs": ("observations badly scaled", lambda: cartpole(env=seen(lambda o: o + 10))),

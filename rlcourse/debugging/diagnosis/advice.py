@@ -39,7 +39,7 @@ def advice(cause: str, run: Run) -> str:
                 "lower the agent's reward_scale=",
                 "multiply them by a constant, as gymnasium.wrappers.TransformReward can",
             )
-            return f"Shrink the rewards until the first TD errors are near 1: {how}."
+            return f"Shrink the rewards to about 1: {how}. A lower discount shrinks values too."
         case "rate too high":
             return f"Take steps a tenth as long, with {rate(0.1)}, and shorter still if this stays."
         case "rate too low":

@@ -83,6 +83,7 @@ def observations_badly_scaled(r: Readings) -> Sign | None:
 
 LARGE_TARGET, HUGE_TARGET = 25, 100  # outputs start near 0 and grow by small, steady steps
 AWKWARD_TARGET = 4  # enough to do harm, if the units saturate on the way there
+LARGE_REWARD = 10  # if such rewards are rare, the mean error hides them
 SATURATING = 0.3  # a rise in the share of stuck units; healthy ReLU networks reach about 0.25
 
 
@@ -94,12 +95,14 @@ def rewards_too_large(r: Readings) -> Sign | None:
     behind = r.progress.struggling or last > first / 2
     flat = r.has("explained_variance") and abs(r.signal("explained_variance").parts[-1]) < 0.1
     crushed = first > AWKWARD_TARGET and r.saturation > SATURATING and flat
-    if not (first > (LARGE_TARGET if behind else HUGE_TARGET) or crushed):
+    peak = max(first, errors.parts.max())
+    if first > (LARGE_TARGET if behind else HUGE_TARGET) or crushed:
+        said = f"The first targets were {number(first)} away from the critic's estimates"
+    elif r.progress.struggling and r.largest_reward >= LARGE_REWARD and peak > AWKWARD_TARGET:
+        said = f"Single rewards reached {number(r.largest_reward)}, and the TD error {number(peak)}"
+    else:
         return None
-    said = (
-        f"The first targets were {number(first)} away from the critic's estimates, where a new "
-        f"network's outputs are about 1. At the end the TD error was {number(last)}."
-    )
+    said += f", where a new network's outputs are about 1. The last TD errors were {number(last)}."
     chart = _chart(r, "TD error", errors, 1, "a new network's outputs", log=True)
     return Sign(said + _stuck(r), 0, chart)
 
@@ -166,7 +169,7 @@ SWELLING, BURSTING = 8, 100  # growth of the TD error, which learning should shr
 def values_diverge(r: Readings) -> Sign | None:
     values, errors = r.signal("mean_value", "mean_q"), r.signal("td_error")
     sizes = Series(values.updates, np.abs(values.values))
-    peak, first = sizes.parts.max(), max(errors.first, 0.5)
+    peak, first = sizes.parts.max(), max(errors.first, r.largest_reward / 10, 0.5)
     paid = np.abs(r.returns)
     most = max(paid.max(), HORIZON * paid.sum() / max(r.ends[-1], 1)) if len(paid) else np.inf
     growth = errors.parts[-3:].max() / first
@@ -285,8 +288,8 @@ def entropy_bonus_too_large(r: Readings) -> Sign | None:
     if choice.parts[-3:].mean() < (1.2 * choice.first if r.run.task.continuous else UNDECIDED):
         return None
     _, advantages = r.bonus
-    if _unrewarded(r) or not (weight := _heavy_bonus(r, +1)):
-        return None  # without rewards, any bonus is all that there is to follow
+    if not (weight := _heavy_bonus(r, +1)):
+        return None
     said = (
         f"The entropy went from {number(entropy.first)} to {number(entropy.parts[-1])}: the policy "
         f"stays close to chance. Its loss rewards entropy with a weight of about {number(weight)}"
@@ -344,7 +347,8 @@ def _heavy_bonus(r: Readings, sign: int) -> float:
     # Advantages shrink as a task is mastered, so a run that learned is judged by its first.
     early = max(advantages[:3].mean(), split(advantages)[0].mean())
     usual = np.median(advantages)
-    heavy = middle > HEAVY * max(usual, early) or (r.progress.struggling and middle > usual)
+    stalled = r.progress.struggling and not _unrewarded(r)  # without rewards, any bonus prevails
+    heavy = middle > HEAVY * max(usual, early) or (stalled and middle > usual)
     steady = low > 0 if r.has("kl") else high - low < middle  # a user's loss may be a sum
     return float(middle) if steady and heavy else 0.0
 

@@ -166,6 +166,11 @@ class Readings:
         return found
 
     @cached_property
+    def largest_reward(self) -> float:
+        """In the batches that were looked into; 0 if they hold no rewards."""
+        return max((np.abs(each).max() for each in self.column("rewards").values()), default=0.0)
+
+    @cached_property
     def bonus(self) -> tuple[np.ndarray, np.ndarray | None]:
         """By batch: the entropy's weight in the policy's loss, and the advantages' size if known.
 
