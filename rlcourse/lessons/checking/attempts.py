@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rlcourse.lessons.checking.comparing import agree, plain
+from rlcourse.debugging.differences.agreement import agree, plain
 
 _DOES_NOTHING = {"POP_TOP", "LOAD_CONST", "RETURN_VALUE", "RETURN_CONST"}
 

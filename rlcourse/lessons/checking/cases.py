@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from rlcourse.lessons.checking.comparing import as_numbers
-
-Case = Mapping[str, Any]  # the arguments by name
+from rlcourse.debugging.differences.agreement import as_numbers
+from rlcourse.debugging.differences.patterns import Case
 
 
 def floats(*entries: Any) -> np.ndarray:

@@ -9,10 +9,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from rlcourse.debugging.differences.agreement import agree, is_finite, like
+from rlcourse.debugging.differences.patterns import Miss, describe
 from rlcourse.lessons.checking.attempts import Outcome, attempt, is_blank, run
 from rlcourse.lessons.checking.cases import Case, in_common, shapes, traits
-from rlcourse.lessons.checking.comparing import agree, is_finite, like
-from rlcourse.lessons.checking.differences import Miss, describe
 from rlcourse.lessons.checking.feedback import Result, shown
 
 

@@ -1,14 +1,15 @@
-"""Say what kind of difference lies between a learner's results and the solution's."""
+"""Say what kind of difference lies between some results and the right ones."""
 
 import contextlib
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from rlcourse.lessons.checking.cases import Case
-from rlcourse.lessons.checking.comparing import agree, as_numbers
+from rlcourse.debugging.differences.agreement import agree, as_numbers
+
+Case = Mapping[str, Any]  # the inputs by name
 
 # Words of NumPy's warning -> what they mean for the learner.
 _CAUSES = {
@@ -50,6 +51,11 @@ _PATTERNS: dict[str, list[_View]] = {
         lambda a, e: (a, e.round(4)),
     ],
 }
+_ENDS = {
+    ("terminated",): "the episode terminated",
+    ("truncated",): "a time limit ended the episode",
+    ("terminated", "truncated"): "an episode ends",
+}
 
 
 class Miss(NamedTuple):
@@ -85,16 +91,27 @@ def describe(misses: Sequence[Miss], tolerance: float, subject: str = "The resul
         return f"{subject} holds NaN or infinity. {cause}"
     if np.asarray(expected).dtype == bool and not ours.ndim:
         return f"{subject} should be {bool(expected)} for this input."
-    with np.errstate(all="ignore"):
-        pattern = next(_patterns(list(_comparable(misses)), tolerance), None)
-    if pattern:
-        return f"{subject} {pattern}"
+    if found := pattern(misses, tolerance):
+        return f"{subject} {found}"
     wrong = np.argwhere(~np.isclose(yours, ours, tolerance, tolerance / 10)).tolist()
     if ours.size > 1 and wrong:
         where = f"differs in {len(wrong)} of {ours.size} entries, first at {wrong[0]}"
     else:
         where = "is too high" if yours.sum() > ours.sum() else "is too low"
     return f"{subject} {where}. Work this input through by hand, or ask for a hint."
+
+
+def pattern(misses: Sequence[Miss], tolerance: float) -> str:
+    """The rest of a sentence on what all the misses have in common, or "".
+
+    >>> ended = {"terminated": np.array([False, False, True])}
+    >>> pattern([Miss(ended, np.array([1, 2, 7]), np.array([1, 2, 3]))], 1e-4)
+    'differs only at steps where the episode terminated.'
+    """
+    comparable = list(_comparable(misses))
+    with np.errstate(all="ignore"):
+        found = itertools.chain(_at_ends(comparable, tolerance), _patterns(comparable, tolerance))
+        return next(found, "")
 
 
 def _is_list_of_arrays(value: Any) -> bool:
@@ -165,6 +182,22 @@ def _comparable(misses: Sequence[Miss]) -> Iterator[Miss]:
             continue
         if np.isfinite(yours - ours).all():
             yield Miss(miss.case, np.atleast_1d(yours), np.atleast_1d(ours))
+
+
+def _at_ends(misses: list[Miss], tolerance: float) -> Iterator[str]:
+    """For inputs that have flags named `terminated` or `truncated`, one for each entry."""
+
+    def flags(miss: Miss, names: tuple[str, ...]) -> np.ndarray:
+        found = np.zeros(miss.expected.shape, bool)
+        for name in names:
+            found |= np.shape(miss.case.get(name)) == found.shape and miss.case[name] != 0
+        return found
+
+    wrong = [~np.isclose(miss.actual, miss.expected, tolerance, tolerance / 10) for miss in misses]
+    for names, where in _ENDS.items() if any(map(np.any, wrong)) else ():
+        ends = np.concatenate([flags(miss, names).ravel() for miss in misses])
+        if not ends.all() and ends[np.concatenate(wrong, axis=None)].all():
+            yield f"differs only at steps where {where}."
 
 
 def _patterns(misses: list[Miss], tolerance: float) -> Iterator[str]:
