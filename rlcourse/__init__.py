@@ -35,6 +35,7 @@ _HOMES = {
     "comparison": ["Comparison", "compare", "last_comparison"],
     "envs": ["Maze", "optimal_values"],
     "debugging.diagnosis": ["diagnose"],
+    "debugging.diffing": ["diff"],
     "debugging.recorder": ["Recorder"],
     "recording.drift": ["DriftWarning"],
     "recording.update": ["Update"],

@@ -190,7 +190,7 @@ def _at_ends(misses: list[Miss], tolerance: float) -> Iterator[str]:
     def flags(miss: Miss, names: tuple[str, ...]) -> np.ndarray:
         found = np.zeros(miss.expected.shape, bool)
         for name in names:
-            found |= np.shape(miss.case.get(name)) == found.shape and miss.case[name] != 0
+            found |= np.shape(miss.case.get(name, 0)) == found.shape and miss.case[name] != 0
         return found
 
     wrong = [~np.isclose(miss.actual, miss.expected, tolerance, tolerance / 10) for miss in misses]

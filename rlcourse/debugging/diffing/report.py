@@ -1,0 +1,106 @@
+"""What `diff` found, as text and as a card in a notebook."""
+
+import re
+from dataclasses import dataclass, field
+from html import escape
+from typing import Any, Literal
+
+import numpy as np
+
+Stage = Literal["act", "batch", "loss", "gradient"]
+Row = tuple[str, str, str]  # what it is, yours, the reference's
+
+STAGES: tuple[Stage, ...] = "act", "batch", "loss", "gradient"
+_HEADER = "", "Yours", "Reference"
+_MOST_SHOWN = 6
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """The first difference between two agents. It is true if they agree."""
+
+    stage: Stage | None
+    summary: str
+    name: str = ""  # of the output, field or loss that differs
+    case: str = ""  # the smallest on which it was seen
+    values: tuple[Row, ...] = ()
+    clues: tuple[str, ...] = ()  # what the difference looks like
+    layers: tuple[str, ...] = ()  # whose gradients differ
+    notes: tuple[str, ...] = ()  # differences that do not count
+    agents: tuple[str, str] = "Yours", "the reference"
+    error: BaseException | None = field(default=None, compare=False)  # raised by your agent
+
+    def __bool__(self) -> bool:
+        return self.stage is None
+
+    def __repr__(self) -> str:
+        lines = [self._verdict(), " ".join([self.summary, *self.clues])]
+        lines += [f"Case: {self.case}."] * bool(self.case)
+        rows = [_HEADER, *self.values] if self.values else []
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines += ["  " + "   ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        return "\n".join([*lines, *(f"Note: {note}" for note in self.notes)])
+
+    def _repr_html_(self) -> str:
+        mark, colour = ("✓", "#009E73") if self else ("✗", "#D55E00")
+        parts = [
+            f'<span style="float:right;margin-left:2em">{self._trail()}</span>'
+            f"<b>{mark} {escape(self._verdict())}</b>",
+            _prose(" ".join([self.summary, *self.clues])),
+            f"<b>Case:</b> {_prose(self.case)}." * bool(self.case),
+            self._table() * bool(self.values),
+            *(f'<span style="opacity:.8">Note: {_prose(note)}</span>' for note in self.notes),
+        ]
+        body = "".join(f'<div style="margin:4px 0">{part}</div>' for part in parts if part)
+        style = f"border-left:4px solid {colour};padding:4px 10px;background:{colour}18"
+        return f'<div class="mathjax_ignore tex2jax_ignore" style="{style}">{body}</div>'
+
+    def _verdict(self) -> str:
+        mine, reference = self.agents
+        if self.stage is None:
+            return f"{mine} agrees with {reference}."
+        return f'{mine} first differs from {reference} at the stage "{self.stage}".'
+
+    def _trail(self) -> str:
+        at = STAGES.index(self.stage) if self.stage else len(STAGES)
+        marked = [f"{stage} ✓" for stage in STAGES[:at]]
+        marked += [f"<b>{stage} ✗</b>" for stage in STAGES[at : at + 1]]
+        marked += [f'<span style="opacity:.6">{stage}</span>' for stage in STAGES[at + 1 :]]
+        return " → ".join(marked)
+
+    def _table(self) -> str:
+        def line(row: Row, tag: str) -> str:
+            style = "text-align:left;padding:2px 20px 2px 0;font-variant-numeric:tabular-nums"
+            cells = "".join(f'<{tag} style="{style}">{escape(text)}</{tag}>' for text in row)
+            return f'<tr style="background:none">{cells}</tr>'
+
+        body = "".join(line(row, "td") for row in self.values)
+        return (
+            '<table style="margin:0;font-size:inherit;table-layout:auto">'
+            f"<thead>{line(_HEADER, 'th')}</thead><tbody>{body}</tbody></table>"
+        )
+
+
+def shown(value: Any) -> str:
+    """A number, or the first few of an array.
+
+    >>> shown(np.arange(8) / 3)
+    '[0, 0.33333, 0.66667, 1, 1.3333, 1.6667, ...]'
+    """
+    numbers = np.ravel(value).tolist()
+    texts = [f"{each:z.5g}" for each in numbers[:_MOST_SHOWN]]
+    if len(numbers) == 1:
+        return texts[0]
+    return f"[{', '.join(texts + ['...'] * (len(numbers) > _MOST_SHOWN))}]"
+
+
+def counted(count: int, thing: str) -> str:
+    return f"{count:,} {thing}" + ("" if count == 1 else "es" if thing.endswith("ch") else "s")
+
+
+def listed(names: Any, joint: str = ", ") -> str:
+    return joint.join(f"`{name}`" for name in names)
+
+
+def _prose(text: str) -> str:
+    return re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text))
