@@ -4,25 +4,31 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from rlcourse.lessons.catalogue import exercise
+from rlcourse.lessons.catalogue import exercise, label_among
 
 
 def notebooks() -> list[Path]:
-    """The lessons in order: inside the installed package, or beside it in a checkout."""
+    """The lessons, then the labs: inside the installed package, or beside it in a checkout."""
     package = Path(__file__).parents[1]
     folder = (
         package / "notebooks" if (package / "notebooks").is_dir() else package.parent / "notebooks"
     )
-    return sorted(folder.glob("[0-9][0-9]_*.ipynb"))
+    return sorted([*folder.glob("[0-9][0-9]_*.ipynb"), *folder.glob("lab_[a-z]_*.ipynb")])
+
+
+def label(notebook: Path) -> str:
+    """
+    >>> label(Path("05_clipping.ipynb")), label(Path("lab_a_dqn.ipynb"))
+    ('05', 'lab-a')
+    """
+    return f"lab-{notebook.name[4]}" if notebook.name.startswith("lab_") else notebook.name[:2]
 
 
 def chosen(lessons: Sequence[str] | None) -> list[Path]:
-    """The notebooks of these lesson numbers, or all."""
-    by_number = {path.name[:2]: path for path in notebooks()}
-    wanted = [lesson.zfill(2) for lesson in lessons or by_number]
-    if unknown := [lesson for lesson in wanted if lesson not in by_number]:
-        raise ValueError(f"There is no lesson {unknown[0]}. There are: {', '.join(by_number)}.")
-    return [path for number, path in by_number.items() if number in wanted]
+    """The notebooks of these lessons and labs, or all."""
+    by_label = {label(path): path for path in notebooks()}
+    wanted = [label_among(lesson, by_label) for lesson in lessons or by_label]
+    return [path for each, path in by_label.items() if each in wanted]
 
 
 def read(path: Path, solved: bool = False) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 
 import nbformat
 
-from rlcourse.classroom.lessons import exercise_name, read, tagged
+from rlcourse.classroom.lessons import exercise_name, label, read, tagged
 from rlcourse.lessons.catalogue import exercise, model_answers
 
 _CONFIG = """c = get_config()  # noqa: F821
@@ -16,7 +16,7 @@ c.CourseDirectory.course_id = "rlcourse"
 c.ClearSolutions.code_stub = {"python": "..."}
 c.ClearSolutions.text_stub = "*Your answer.*"
 c.Execute.skip_cells_with_tag = "demo"  # no answer depends on them, and they train
-c.Execute.timeout = 120
+c.Execute.timeout = 600  # a lab's last check trains
 """
 _TEST = """verdict = rl.exercise("{name}").check({name})
 display(verdict)
@@ -28,9 +28,14 @@ assert verdict.passed, verdict
 def write(folder: Path, lessons: Sequence[Path]) -> None:
     (folder / "nbgrader_config.py").write_text(_CONFIG, encoding="utf-8")
     for path in lessons:
-        assignment = folder / "source" / f"lesson{path.name[:2]}"
-        assignment.mkdir(parents=True, exist_ok=True)
-        nbformat.write(_as_source(read(path), path.name[:2]), assignment / path.name)
+        source = folder / "source" / assignment(path)
+        source.mkdir(parents=True, exist_ok=True)
+        nbformat.write(_as_source(read(path), label(path)), source / path.name)
+
+
+def assignment(notebook: Path) -> str:
+    """`lesson05`, or `lab-a`."""
+    return f"lesson{name}" if (name := label(notebook)).isdigit() else name
 
 
 def _as_source(notebook: Any, lesson: str) -> Any:

@@ -91,7 +91,7 @@ class _WithMathML(IPythonRenderer):
 
 def _markdown(text: str) -> str:
     rendered = MarkdownWithMath(renderer=_WithMathML(escape=False, exclude_anchor_links=True))
-    return re.sub(r'(href="\d\d_\w+)\.ipynb', r"\1.html", rendered.render(text))
+    return re.sub(r'(href="(?:\d\d|lab)_\w+)\.ipynb', r"\1.html", rendered.render(text))
 
 
 def _cell(cell: Any) -> str:

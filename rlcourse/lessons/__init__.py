@@ -21,6 +21,9 @@ FOLDERS = {
     "12": "l12_bugs",
     "13": "l13_experiment",
     "14": "l14_diagnosis",
+    "lab-a": "lab_a_dqn",
+    "lab-b": "lab_b_actor_critic",
+    "lab-c": "lab_c_ppo",
 }
 
 

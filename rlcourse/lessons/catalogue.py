@@ -3,8 +3,9 @@
 import difflib
 import functools
 import importlib
+import re
 import runpy
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -41,11 +42,21 @@ def exercise(name: str) -> Exercise:
 
 
 def progress(lesson: str | int) -> Progress:
-    """How each exercise of a lesson fared at its latest check."""
-    lessons = sorted({each.lesson for each in catalogue().values()})
-    if label_of(lesson) not in lessons:
-        raise ValueError(f"There is no lesson {lesson!r}. There are: {', '.join(lessons)}.")
-    return progress_of(label_of(lesson))
+    """How each exercise of a lesson ("05") or a lab ("A") fared at its latest check."""
+    return progress_of(label_among(lesson, {each.lesson for each in catalogue().values()}))
+
+
+def label_among(lesson: str | int, labels: Collection[str]) -> str:
+    """The label that a person means.
+
+    >>> [label_among(typed, ["05", "lab-a"]) for typed in (5, "05", "A", "Lab A", "lab_a")]
+    ['05', '05', 'lab-a', 'lab-a', 'lab-a']
+    """
+    lab = re.sub(r"^(?:lab[ _-]?)?([a-z])$", r"lab-\1", str(lesson).lower())
+    for label in (label_of(lesson), lab):
+        if label in labels:
+            return label
+    raise ValueError(f"There is no lesson {lesson!r}. There are: {', '.join(sorted(labels))}.")
 
 
 def model_answers(lesson: str | int) -> ModelAnswers:

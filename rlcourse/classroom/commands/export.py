@@ -8,7 +8,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("format", choices=("nbgrader", "html"))
     add("folder", type=Path, help="a new or empty folder")
-    add("--lesson", action="append", help="such as 04; may be repeated (default: all)")
+    add("--lesson", action="append", help="such as 04 or lab-a; may be repeated (default: all)")
     add("--solved", action="store_true", help="html only: show the exercises' solutions")
     add("--overwrite", action="store_true", help="write into a folder that is not empty")
 
@@ -25,4 +25,5 @@ def run(options: argparse.Namespace) -> None:
         print(f"Open {folder / 'index.html'}")
     else:
         nbgrader_course.write(folder, chosen)
-        print(f"In {folder}, run: nbgrader generate_assignment lesson{chosen[0].name[:2]}")
+        first = nbgrader_course.assignment(chosen[0])
+        print(f"In {folder}, run: nbgrader generate_assignment {first}")

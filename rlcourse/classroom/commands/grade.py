@@ -13,7 +13,7 @@ from rlcourse.maths import checks
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("folder", type=Path, help="a folder or zip with a notebook, folder or zip for each student")
-    add("--lesson", action="append", help="such as 04; may be repeated (default: those handed in)")
+    add("--lesson", action="append", help="04 or lab-a; may be repeated (default: those handed in)")
     add("--checks", action="append", type=Path, default=[], help="a file of your own exercises")
     add("--out", type=Path, help="where to write (default: FOLDER-grades, beside it)")
     add("--overwrite", action="store_true", help="replace the results of an earlier grading")
@@ -28,7 +28,8 @@ def run(options: argparse.Namespace) -> None:
 
     from rlcourse.classroom.grading import reports, submissions
     from rlcourse.classroom.grading.grader import Grader, lessons_in
-    from rlcourse.lessons.catalogue import with_own_exercises
+    from rlcourse.lessons.catalogue import label_among, with_own_exercises
+    from rlcourse.lessons.checking.feedback import title
 
     for name in ("jobs", "timeout", "memory"):
         checks.positive(f"--{name}", getattr(options, name))
@@ -41,15 +42,15 @@ def run(options: argparse.Namespace) -> None:
 
     known = with_own_exercises(options.checks)
     handed_in = submissions.find(source)
-    lessons = [each.zfill(2) if each.isdigit() else each for each in options.lesson or ()]
+    available = {each.lesson for each in known.values()}
+    lessons = [label_among(each, available) for each in options.lesson or ()]
     lessons = lessons or lessons_in(handed_in, known)
-    available = sorted({each.lesson for each in known.values()})
-    if unknown := set(lessons) - set(available):
-        raise ValueError(f"There is no lesson {unknown.pop()}. There are: {', '.join(available)}.")
     exercises = [each for each in known.values() if each.lesson in lessons]
     out.mkdir(parents=True, exist_ok=True)
 
-    print(f"Lesson {', '.join(lessons)}: {len(handed_in)} students, {len(exercises)} exercises.")
+    print(
+        f"{', '.join(map(title, lessons))}: {len(handed_in)} students, {len(exercises)} exercises."
+    )
     grader = Grader(exercises, options.timeout, options.memory, options.seed)
     graded = grader.grade_all(handed_in, options.jobs)
     grades = list(tqdm(graded, total=len(handed_in), unit=" students", disable=None))

@@ -15,10 +15,10 @@ from rlcourse.classroom.grading.answers import Answers, Statement, answers_in
 from rlcourse.classroom.grading.in_kernel import outcomes_from
 from rlcourse.classroom.grading.sandbox import Sandbox, Stopped, sandbox
 from rlcourse.classroom.grading.submissions import Cell, Submission, cells_of
-from rlcourse.classroom.lessons import notebooks
-from rlcourse.lessons.checking import judging as checking
+from rlcourse.classroom.lessons import label, notebooks
 from rlcourse.lessons.checking.exercise import Exercise
 from rlcourse.lessons.checking.feedback import Result
+from rlcourse.lessons.checking.parts import Part, with_credit
 
 _SET_UP_SECONDS = 600  # for the instructor's own cells
 _MOST_RESTARTS = 3  # for statements that stop the kernel; answers may each stop it once more
@@ -43,11 +43,11 @@ class Grader:
         self.exercises = {each.name: each for each in exercises}
         self.seconds, self.megabytes = seconds, megabytes
         rng = np.random.default_rng(seed)
-        self.keys = {each.name: checking.Key(each, rng) for each in exercises}
+        self.keys = {each.name: each.key(rng) for each in exercises}
         self.lessons: dict[str, list[Cell]] = {each.lesson: [] for each in exercises}
         for path in notebooks():
-            if path.name[:2] in self.lessons:
-                self.lessons[path.name[:2]] = cells_of(path.read_bytes())
+            if label(path) in self.lessons:
+                self.lessons[label(path)] = cells_of(path.read_bytes())
         self._here = threading.Lock()  # judging and parsing redirect output and warnings
         self._stop = threading.Event()
 
@@ -150,21 +150,26 @@ class Grader:
         """Take answers from `pending` until none is left or one stops the kernel."""
         while pending:
             name = pending.pop(0)
-            key = self.keys[name]
+            exercise, cases = self.exercises[name], self.keys[name].cases
+            seconds, missing = self.seconds, []
+            if isinstance(exercise, Part):
+                seconds += exercise.seconds
+                missing = [each for each in exercise.earlier if not results.get(each.name)]
+            stand_ins = {each.name: each.answer for each in missing}
             try:
-                reply = box.ask(self.seconds, "try", name, key.cases, key.exercise.observe)
+                reply = box.ask(seconds, "try", name, cases, exercise.observe, stand_ins)
             except Stopped as stopped:
                 results[name] = Result(name, "wrong", f"It {stopped}")
                 return
             if reply is not None:
-                results[name] = self._judge(key, reply)
+                results[name] = with_credit(self._judge(name, reply), stand_ins)
 
-    def _judge(self, key: checking.Key, reply: Any) -> Result:
+    def _judge(self, name: str, reply: Any) -> Result:
         with self._here:
             try:
-                return key.judge(outcomes_from(reply))
+                return self.keys[name].judge(outcomes_from(reply))
             except Exception:  # the reply comes from a process that ran the student's code
-                return Result(key.exercise.name, "wrong", "Its results could not be read.")
+                return Result(name, "wrong", "Its results could not be read.")
 
 
 def lessons_in(submissions: Sequence[Submission], exercises: Mapping[str, Exercise]) -> list[str]:

@@ -17,6 +17,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from rlcourse.lessons.checking.attempts import Outcome, attempt
+from rlcourse.lessons.checking.parts import standing_in
 
 _functions: dict[str, Any] = {}
 
@@ -44,11 +45,14 @@ def _run(namespace: dict[str, Any], source: str, names: list[str]) -> str:
     return ""
 
 
-def _try(namespace: dict[str, Any], name: str, cases: list[Any], observe: Any) -> Any:
+def _try(
+    namespace: dict[str, Any], name: str, cases: list[Any], observe: Any, stand_ins: dict[str, Any]
+) -> Any:
     if name not in _functions:
         return None
     namespace.update(_functions)
-    outcomes = attempt(_functions[name], cases, observe)
+    with standing_in(namespace, stand_ins):
+        outcomes = attempt(_functions[name], cases, observe)
     return [to_data(each) for each in outcomes]
 
 

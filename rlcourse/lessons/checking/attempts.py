@@ -5,6 +5,7 @@ import copy
 import dis
 import inspect
 import os
+import sysconfig
 import traceback
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -15,7 +16,12 @@ import numpy as np
 
 from rlcourse.debugging.differences.agreement import agree, plain
 
+UNFIT = "unfit"  # in place of an error's text
 _DOES_NOTHING = {"POP_TOP", "LOAD_CONST", "RETURN_VALUE", "RETURN_CONST"}
+
+
+class Unfit(Exception):
+    """Raised by an `observe` function for a result that cannot be used. It says what to change."""
 
 
 class Outcome(NamedTuple):
@@ -35,6 +41,8 @@ def attempt(function: Any, cases: Sequence[tuple[Any, ...]], observe: Any) -> li
     for arguments in cases:
         try:
             outcomes.append(run(function, arguments, observe))
+        except Unfit as unfit:
+            outcomes.append(Outcome(None, UNFIT, str(unfit)))
         except (Exception, SystemExit) as error:
             blank = type(error) is NotImplementedError
             text = f"{type(error).__name__}: {error}"[:1500]
@@ -74,7 +82,8 @@ def _where(error: BaseException) -> str:
     """Point at the learner's own line: the first one outside this package."""
     frames = traceback.extract_tb(error.__traceback__)
     package = str(Path(__file__).parents[1])  # the checks, and the lessons' exercises
-    theirs = [frame for frame in frames if not frame.filename.startswith(package)]
+    others = package, sysconfig.get_path("purelib")  # TensorFlow may stand between them and it
+    theirs = [frame for frame in frames if not frame.filename.startswith(others)]
     if not theirs:
         return "The check could not call it or use its result. Keep the arguments as given."
     return f"It raised an error at line {theirs[0].lineno}: `{(theirs[0].line or '?')[:200]}`."

@@ -40,7 +40,7 @@ class Exercise:
     def __post_init__(self) -> None:
         if isinstance(self.unchanged, str):
             self.unchanged = [self.unchanged]
-        signature = inspect.signature(self.answer)
+        signature = self.signature
         if unknown := [name for name in self.unchanged if name not in signature.parameters]:
             raise ValueError(f"unchanged names {unknown[0]!r}, which {self.name} does not take.")
         self.edge_cases = list(self.edge_cases)
@@ -57,6 +57,11 @@ class Exercise:
                 )
 
     @property
+    def signature(self) -> inspect.Signature:
+        """What the entries of an input are called."""
+        return inspect.signature(self.answer)
+
+    @property
     def status(self) -> str:
         """At the latest check, which may have been before the kernel was restarted."""
         return self._status or saved_progress.load().get(self.name, "not attempted")
@@ -70,9 +75,16 @@ class Exercise:
         """The inputs that every check tries: `edge_cases`, and telling ones from `inputs`."""
         return judging.fixed_cases(self)
 
+    def key(self, rng: np.random.Generator) -> judging.Judge:
+        return judging.Key(self, rng)
+
+    def verdict(self, function: Any, rng: np.random.Generator) -> Result:
+        """As `check`, but the learner's progress is left as it is."""
+        return judging.check(self, function, rng)
+
     def check(self, function: Callable[..., Any], seed: int | None = None) -> Result:
         """Try `function`. The result says: passed, wrong and how, or not attempted."""
-        result = judging.check(self, function, np.random.default_rng(seed))
+        result = self.verdict(function, np.random.default_rng(seed))
         self.status = result.status
         kept = saved_progress.save(self.name, result.status)
         note = "" if kept else " (until a restart: this folder cannot be written to)"
@@ -124,7 +136,8 @@ def define(
 
 
 def progress_of(label: str) -> Progress:
-    return Progress(label, {e.name: e.status for e in EXERCISES.values() if e.lesson == label})
+    own = [each for each in EXERCISES.values() if each.lesson == label]
+    return Progress(label, {e.name: e.status for e in own}, {e.name: e.points for e in own})
 
 
 def label_of(lesson: str | int) -> str:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from html import escape
 from typing import Any, Literal
 
@@ -92,15 +92,36 @@ class Solution:
 class Progress:
     lesson: str
     statuses: Mapping[str, str]  # by exercise
+    points: Mapping[str, float] = field(default_factory=dict)  # that each is worth
 
     @property
     def summary(self) -> str:
-        done = sum(status == "passed" for status in self.statuses.values())
-        return f"Lesson {self.lesson}: {done} of {len(self.statuses)} done"
+        done = [name for name, status in self.statuses.items() if status == "passed"]
+        said = f"{title(self.lesson)}: {len(done)} of {len(self.statuses)} done"
+        if not self._weighted:
+            return said
+        earned = sum(self.points[name] for name in done)
+        return f"{said}, {earned:g} of {sum(self.points.values()):g} points"
+
+    @property
+    def _weighted(self) -> bool:
+        return any(each != 1 for each in self.points.values())
 
     def __repr__(self) -> str:
-        lines = (f"{_MARKS[status][0]} {name}: {status}" for name, status in self.statuses.items())
+        lines = (
+            f"{_MARKS[status][0]} {name}: {status}"
+            + (f" (worth {self.points[name]:g})" if self._weighted else "")
+            for name, status in self.statuses.items()
+        )
         return "\n".join([self.summary, *lines])
+
+
+def title(label: str) -> str:
+    """
+    >>> title("05"), title("lab-a")
+    ('Lesson 05', 'Lab A')
+    """
+    return f"Lab {label[-1].upper()}" if re.fullmatch("lab-[a-z]", label) else f"Lesson {label}"
 
 
 class ModelAnswers(dict[str, str]):

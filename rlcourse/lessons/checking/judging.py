@@ -11,9 +11,11 @@ import numpy as np
 
 from rlcourse.debugging.differences.agreement import agree, is_finite, like
 from rlcourse.debugging.differences.patterns import Miss, describe
-from rlcourse.lessons.checking.attempts import Outcome, attempt, is_blank, run
+from rlcourse.lessons.checking.attempts import UNFIT, Outcome, attempt, is_blank, run
 from rlcourse.lessons.checking.cases import Case, in_common, shapes, traits
 from rlcourse.lessons.checking.feedback import Result, shown
+
+_LONG = 160  # characters
 
 
 class Exercise(Protocol):
@@ -36,6 +38,19 @@ class Exercise(Protocol):
 
     @property
     def fixed_cases(self) -> list[tuple[Any, ...]]: ...
+
+    @property
+    def signature(self) -> inspect.Signature: ...
+
+    def key(self, rng: np.random.Generator) -> "Judge": ...
+
+
+class Judge(Protocol):
+    """Inputs to try a function on, and the verdict on what it did."""
+
+    cases: list[tuple[Any, ...]]
+
+    def judge(self, outcomes: list[Outcome]) -> Result: ...
 
 
 class Key:
@@ -69,10 +84,8 @@ class Key:
         if not wrong:
             return self._for_changing(failed[0], outcomes[failed[0]])
         i, advice = self._known_mistake(wrong, outcomes) or self._difference(wrong, outcomes)
-        actual = outcomes[i].error or shown(outcomes[i].value)
-        return Result(
-            name, "wrong", advice, _listed(self.named[i]), shown(self.expected[i]), actual
-        )
+        expected, actual = _differing(self.expected[i], outcomes[i], self.exercise.tolerance)
+        return Result(name, "wrong", advice, _listed(self.named[i]), expected, actual)
 
     def _has_right_value(self, i: int, outcome: Outcome) -> bool:
         if outcome.error:
@@ -139,7 +152,7 @@ def check(exercise: Exercise, function: Any, rng: np.random.Generator) -> Result
     if not callable(function):
         advice = f"Pass the function itself, without calling it: check({exercise.name})."
         return Result(exercise.name, "wrong", advice, actual=shown(function))
-    key = Key(exercise, rng)
+    key = exercise.key(rng)
     return key.judge(attempt(function, key.cases, exercise.observe))
 
 
@@ -197,6 +210,20 @@ def fitted(exercise: Exercise, function: Callable[..., Any]) -> Callable[..., An
     return wrapped
 
 
+def _differing(expected: Any, outcome: Outcome, tolerance: float) -> tuple[str, str]:
+    """Both results as text. Of a long dict, only the first entry that differs."""
+    if outcome.error == UNFIT:
+        return "", ""
+    actual, whole = outcome.value, shown(expected)
+    if isinstance(expected, dict) and len(whole) > _LONG:
+        if outcome.error:
+            return "", outcome.error
+        for name in expected if isinstance(actual, dict) and set(actual) == set(expected) else ():
+            if not agree(actual[name], expected[name], tolerance):
+                return f"{name}:\n{shown(expected[name])}", f"{name}:\n{shown(actual[name])}"
+    return whole, outcome.error or shown(actual)
+
+
 def _alike(one: Outcome, other: Outcome, tolerance: float) -> bool:
     """The same result, or the same type of error."""
     if one.error or other.error:
@@ -205,7 +232,7 @@ def _alike(one: Outcome, other: Outcome, tolerance: float) -> bool:
 
 
 def _by_name(exercise: Exercise, arguments: tuple[Any, ...]) -> Case:
-    return dict(zip(inspect.signature(exercise.answer).parameters, arguments, strict=False))
+    return dict(zip(exercise.signature.parameters, arguments, strict=False))
 
 
 def _listed(case: Case) -> str:

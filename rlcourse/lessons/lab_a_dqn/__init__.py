@@ -1,0 +1,1 @@
+"""Lab A: write DQN."""

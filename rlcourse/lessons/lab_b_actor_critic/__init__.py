@@ -1,0 +1,1 @@
+"""Lab B: write an actor-critic, and make it A3C."""

@@ -1,0 +1,1 @@
+"""Lab C: write PPO."""
