@@ -72,4 +72,4 @@ def test_every_predictor_drifts_at_the_poles_own_rate(lesson):
 def test_a_model_transfers_but_a_starved_one_flatters_its_policy(lesson):
     assert np.median(lesson.share) < 0.1
     assert lesson.real_return(lesson.dreamer) > 3 * lesson.real_return(lesson.novice)
-    assert lesson.fooled.interval("four steps").low > 0
+    assert lesson.gaps.interval("four steps").low > 0

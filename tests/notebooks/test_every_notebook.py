@@ -1,6 +1,8 @@
 """Every lesson is stored clean, runs as a learner first meets it, and runs when solved."""
 
+import re
 import sys
+from itertools import pairwise
 from pathlib import Path
 
 import nbformat
@@ -19,6 +21,64 @@ def test_keeps_the_conventions(path):
     notebook = read(path)
     nbformat.validate(notebook)
     assert convention_problems(notebook) == []
+
+
+PREDICTION, ANSWER_FOLD = "**Predict.**", "<details><summary>The answer</summary>"
+LANDMARK = re.compile(
+    "|".join([re.escape(PREDICTION), re.escape(ANSWER_FOLD), "^##+ "]), flags=re.MULTILINE
+)
+
+
+def prose(notebook):
+    return [(i, c.source) for i, c in enumerate(notebook.cells) if c.cell_type == "markdown"]
+
+
+def unanswered(notebook):
+    """The cells whose prediction meets another, a heading or the end before a folded answer."""
+    marks = [(i, mark) for i, text in prose(notebook) for mark in LANDMARK.findall(text)]
+    pairs = pairwise([*marks, (None, "the end")])
+    return [i for (i, mark), (_, then) in pairs if mark == PREDICTION and then != ANSWER_FOLD]
+
+
+def badly_folded(notebook):
+    """The cells with a fold that is unbalanced, or lacks the blank lines that Markdown needs."""
+    innermost = r"<details><summary>[^\n]+</summary>\n\n(?:(?!</?details).)+\n\n</details>"
+    found = []
+    for i, text in prose(notebook):
+        removed = True
+        while removed:
+            text, removed = re.subn(innermost, "fold", text, flags=re.DOTALL)
+        if re.search("</?(details|summary)", text):
+            found.append(i)
+    return found
+
+
+@every_lesson
+def test_each_prediction_has_a_folded_answer(path):
+    notebook = read(path)
+    assert unanswered(notebook) == []
+    assert badly_folded(notebook) == []
+
+
+ASKED, FOLDED = f"> {PREDICTION} Which?", f"{ANSWER_FOLD}\n\nThis.\n\n</details>"
+
+
+@pytest.mark.parametrize(
+    ("texts", "without_answer", "broken"),
+    [
+        ([ASKED, FOLDED, "## Next", ASKED, f"See.\n\n{FOLDED}\n\n### Exercise"], [], []),
+        ([ASKED, FOLDED.replace("This.", FOLDED)], [], []),
+        ([ASKED, "This."], [0], []),
+        ([ASKED, ASKED, FOLDED], [0], []),
+        ([ASKED, "This.\n\n## Next", FOLDED], [0], []),
+        ([ASKED, FOLDED.replace("The answer", "Where this comes from")], [0], []),
+        ([ASKED, FOLDED.removesuffix("</details>"), "</details>"], [], [1, 2]),
+        ([ASKED, FOLDED.replace("\n\nThis", "\nThis")], [], [1]),
+    ],
+)
+def test_a_missing_or_broken_fold_is_noticed(texts, without_answer, broken):
+    notebook = new_notebook(cells=[*map(new_markdown_cell, texts)])
+    assert (unanswered(notebook), badly_folded(notebook)) == (without_answer, broken)
 
 
 @every_lesson
