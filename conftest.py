@@ -1,6 +1,7 @@
 """Settings for every test, the doctests in rlcourse/ included."""
 
 import os
+import signal
 
 import matplotlib
 import matplotlib.pyplot as plt
@@ -10,6 +11,7 @@ from hypothesis import settings
 import rlcourse  # noqa: F401  (before any test imports TensorFlow, as in the notebooks)
 
 os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")  # the tests already run side by side
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background jobs ignore it
 matplotlib.use("Agg")
 settings.register_profile("quick", max_examples=40, derandomize=True, database=None, deadline=None)
 settings.load_profile("quick")

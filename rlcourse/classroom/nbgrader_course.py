@@ -60,7 +60,8 @@ def _with_solution(blank: str, solution: str) -> str:
     (definition,) = ast.parse(solution).body
     assert isinstance(definition, ast.FunctionDef)
     first = definition.body[bool(ast.get_docstring(definition))]
-    body = textwrap.dedent("\n".join(solution.splitlines()[first.lineno - 1 :]))
+    start = min(each.lineno for each in [first, *getattr(first, "decorator_list", ())])
+    body = textwrap.dedent("\n".join(solution.splitlines()[start - 1 :]))
     before, _, _ = blank.rpartition("    ...")
     return before + textwrap.indent(f"### BEGIN SOLUTION\n{body}\n### END SOLUTION", "    ")
 

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from rlcourse.update.columns import COUNTS, FIELDS
-from rlcourse.update.columns import TIMES as TIMES
 from rlcourse.update.measures import Measures, Push
 from rlcourse.update.server import APPLIED, DROPPED, STATUSES
 

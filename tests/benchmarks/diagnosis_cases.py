@@ -5,6 +5,7 @@ A run's cause is known by construction: it is its healthy twin, with the same se
 
 import dataclasses
 import functools
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -233,7 +234,7 @@ def train(setup: Setup, change: Change, seed: int) -> tuple[rl.Run, list[float]]
     if setup.agent == "policy loop":
         return loops.policy_gradient(env(), steps, change, seed), true
     agent = _agent(setup, change)
-    usual = agent.recipe(rl.train(agent, env, 1, progress=False).task, change.workers)
+    usual = agent.recipe(rl.Trainer(agent, env, 1, progress=False).run.task, change.workers)
     start, end, _ = usual.optimizer.rate.arguments
     options = {
         "optimizer": rl.Adam(rl.linear(change.rate * start, change.rate * end)),
@@ -243,7 +244,8 @@ def train(setup: Setup, change: Change, seed: int) -> tuple[rl.Run, list[float]]
     }
     true.clear()
     try:
-        return rl.train(agent, env, steps, seed=seed, progress=False, **options), true
+        with warnings.catch_warnings(action="ignore"):  # that it never stepped is the fault
+            return rl.train(agent, env, steps, seed=seed, progress=False, **options), true
     except FloatingPointError:
         return rl.last_run(), true
 

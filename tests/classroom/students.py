@@ -6,14 +6,15 @@ import json
 import nbformat
 from nbformat.v4 import new_code_cell
 
-from rlcourse.classroom.lessons import exercise_name, notebooks, read, tagged
+import rlcourse as rl
+from rlcourse.classroom.lessons import exercise_name, label, notebooks, read, tagged
 
 
 class Student:
     """A solved lesson, to be spoiled. `lost` maps each spoiled exercise to words of its reason."""
 
     def __init__(self, lesson, solved=True):
-        path = next(each for each in notebooks() if each.name.startswith(lesson))
+        path = next(each for each in notebooks() if label(each) == lesson)
         self.notebook = read(path, solved)
         self.cells = {exercise_name(cell): cell for _, cell in tagged(self.notebook, "exercise")}
         self.names = list(self.cells)
@@ -60,7 +61,9 @@ class Student:
 
     @property
     def scores(self):
-        return {name: "0" if name in self.lost else "1" for name in self.names}
+        return {
+            name: f"{rl.exercise(name).points * (name not in self.lost):g}" for name in self.names
+        }
 
 
 HOG = "hoard = [b'x' * 10**7 + bytes([i % 9]) for i in range(10**4)]"

@@ -8,9 +8,8 @@ import pytest
 
 from rlcourse.lessons.catalogue import catalogue
 
-each = pytest.mark.parametrize(
-    "exercise", catalogue().values(), ids=lambda e: f"{e.lesson}-{e.name}"
-)
+IN_LESSONS = [e for e in catalogue().values() if e.lesson.isdigit()]  # tests/labs has the rest
+each = pytest.mark.parametrize("exercise", IN_LESSONS, ids=lambda e: f"{e.lesson}-{e.name}")
 
 
 @each

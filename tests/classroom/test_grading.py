@@ -13,7 +13,7 @@ from rlcourse.classroom.commands.cli import main
 from rlcourse.classroom.grading import submissions
 from rlcourse.classroom.grading.answers import answers_in
 from rlcourse.classroom.grading.submissions import Cell
-from rlcourse.classroom.lessons import notebooks
+from rlcourse.classroom.lessons import label, notebooks
 from rlcourse.lessons.catalogue import with_own_exercises
 from tests.classroom.students import BROKEN, Student
 
@@ -188,17 +188,31 @@ def test_progress_and_model_answers():
     assert list(rl.progress(0).statuses.values()) == ["wrong", "not attempted", "passed"]
     for path in notebooks():
         written = [c for c in submissions.cells_of(path.read_bytes()) if "written" in c.tags]
-        assert len(rl.model_answers(path.name[:2])) == len(written) > 0, path.name
+        assert len(rl.model_answers(label(path))) == len(written) > 0, path.name
 
 
 @pytest.mark.slow
 def test_every_lesson_solved_earns_full_marks(tmp_path):
     for path in notebooks():
-        Student(path.name[:2]).write(tmp_path / "in" / "a" / path.name)
+        Student(label(path)).write(tmp_path / "in" / "a" / path.name)
     Student("00", solved=False).write(tmp_path / "in" / "b" / "untouched.ipynb")
     rows, _ = grade(tmp_path / "in", "--timeout", "120")
     assert [name for name, points in rows["a"].items() if points == "0"] == []
     assert int(rows["a"]["total"]) >= 40 and rows["b"]["total"] == "0"
+
+
+@pytest.mark.slow
+def test_in_a_lab_a_wrong_or_missing_part_costs_only_its_own_points(tmp_path):
+    students = {
+        "spoiled": Student("lab-c").answer(3, "return 0", "two things").delete(6),
+        "untouched": Student("lab-c", solved=False),
+    }
+    for name, student in students.items():
+        student.write(tmp_path / "in" / f"{name}.ipynb")
+    rows, out = grade(tmp_path / "in")
+    assert_as_expected(students, rows, out)
+    assert (rows["spoiled"]["total"], rows["spoiled"]["out of"]) == ("14", "18")
+    assert "stood in for" in (out / "feedback" / "spoiled-feedback.html").read_text("utf-8")
 
 
 @pytest.mark.slow

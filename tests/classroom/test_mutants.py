@@ -16,9 +16,8 @@ from rlcourse.lessons.checking.judging import Key, attempt
 from tests.classroom.mutants import compiled, mutants
 from tests.classroom.oracle import Oracle
 
-each = pytest.mark.parametrize(
-    "exercise", catalogue().values(), ids=lambda e: f"{e.lesson}-{e.name}"
-)
+IN_LESSONS = [e for e in catalogue().values() if e.lesson.isdigit()]  # tests/labs has the rest
+each = pytest.mark.parametrize("exercise", IN_LESSONS, ids=lambda e: f"{e.lesson}-{e.name}")
 
 
 def mutants_of(exercise):

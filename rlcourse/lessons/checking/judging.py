@@ -73,7 +73,8 @@ class Key:
         pairs = zip(range(count), outcomes, strict=True)
         failed = [i for i, outcome in pairs if not self.accepts(i, outcome)]
         if not failed:
-            tried = f"{self.fixed} edge cases and {count - self.fixed} random inputs"
+            counts = {"edge case": self.fixed, "random input": count - self.fixed}
+            tried = " and ".join(f"{n} {kind}{'s' * (n > 1)}" for kind, n in counts.items() if n)
             return Result(name, "passed", f"It agrees with the solution on {tried}.")
         if outcomes[failed[0]].blank:
             return Result(name, "not attempted")

@@ -72,6 +72,8 @@ STEPPING = part(
         "At an episode's end, `next_observations` holds the new episode's first observation. It "
         "must keep the last one of the old. Do the two results share one array?": (
             "current = np.array(following, np.float32)", 'current = steps["next_observations"]'),
+        "An environment must also be reset when a time limit ends its episode.": (
+            "terminated[i] or truncated[i]", "terminated[i]"),
         "After a reset, the agent must go on from the observation that `reset` returned.": (
             "current[i], _ = env.reset()", "env.reset()"),
         "`observations` in the steps are those from before the step, on which the agent acted.": (

@@ -2,7 +2,7 @@
 
 from rlcourse.lessons.labs.observing import column
 
-SCRIPTS = [([".."],), (["T."],), (["L."],), ([".T.L..", "L..T.T"],)]
+SCRIPTS = [([".."],), (["T."],), (["L."],), ([".L"],), ([".T.L..", "L..T.T"],)]
 ROLLOUT_HINTS = [
     "Keep a list with one entry for each time, and make the arrays at the end. `env.step(action)` "
     "returns observation, reward, terminated, truncated and info.",
@@ -18,6 +18,8 @@ ROLLOUT_SLIPS = {
         "observations = np.array(following, np.float32)",
         "observations = np.array(following, np.float32)\n"
         "        rows[-1] = (*rows[-1][:3], observations, *rows[-1][4:])"),
+    "An environment must also be reset when a time limit ends its episode.": (
+        "terminated[i] or truncated[i]", "terminated[i]"),
     "After a reset, the agent must go on from the observation that `reset` returned.": (
         "observations[i], _ = env.reset()", "env.reset()"),
     "`observations` are those from before each step, on which the agent acted.": (

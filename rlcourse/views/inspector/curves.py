@@ -46,7 +46,7 @@ def column_curve(name: str, steps: np.ndarray, column: np.ndarray) -> dict[str, 
         return {"name": name, "steps": []}
     low, high = values.min(), values.max()
     usual = np.quantile(values, 0.02, method="lower")
-    log = bool(name not in _FLOORS and usual > 0 and high > 1000 * usual)
+    log = bool(name not in (*_FLOORS, "entropy") and usual > 0 and high > 1000 * usual)
     axis = [usual if log else max(low, _FLOORS.get(name, -np.inf)), high]
     if high < axis[0]:  # all lie below the floor
         axis[1] = 0.0

@@ -6,7 +6,7 @@ import numpy as np
 
 from rlcourse.maths.falls import worst_fall
 from rlcourse.maths.rules import Rule, name_of
-from rlcourse.recording.table import TIMES
+from rlcourse.update.columns import TIMES
 from rlcourse.update.server import STATUSES
 from rlcourse.views.handed import Run
 from rlcourse.views.inspector import geometry
