@@ -33,6 +33,10 @@ _PATTERNS: dict[str, list[_View]] = {
         lambda a, e: (a[::-1], e),
         lambda a, e: (a[..., ::-1], e),
     ],
+    "is shifted by one place, and wraps round.": [
+        lambda a, e: (a, np.roll(e, 1, axis=0)),
+        lambda a, e: (a, np.roll(e, -1, axis=0)),
+    ],
     "has the right entries in another order.": [lambda a, e: (np.sort(a, None), np.sort(e, None))],
     "has the right size, but in places the wrong sign.": [lambda a, e: (abs(a), abs(e))],
     "stops at 0 where it should be negative.": [lambda a, e: (a, np.maximum(e, 0))],

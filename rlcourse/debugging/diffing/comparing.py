@@ -26,6 +26,7 @@ from rlcourse.debugging.diffing.trials import Trial, trials_of
 from rlcourse.debugging.diffing.weights import match_weights, moved, why_not_comparable
 from rlcourse.machinery.terms import check_agent
 from rlcourse.maths import checks
+from rlcourse.recording.threads import one_thread
 from rlcourse.update.agent import Agent
 
 _MOST_WARM_UP = 12_000  # steps
@@ -33,6 +34,10 @@ _MOST_WARM_UP = 12_000  # steps
 # shows small terms, such as an entropy bonus; the rough one shows clips and limits.
 _GENTLE, _ROUGH = (0.4, 0.1), (1.5, 5.0)
 _LATER = 0.25, 1.0, 2.5  # how far the weights move on from those that acted
+_NO_KEYS = (
+    "Your batches do not hold the observations as they were seen, so it is not known whether luck "
+    "gave both agents the same samples. If it did not, this difference may be no fault."
+)
 
 
 def diff(mine: Agent, reference: Agent, env: Any, seed: int = 0) -> Report:
@@ -45,7 +50,7 @@ def diff(mine: Agent, reference: Agent, env: Any, seed: int = 0) -> Report:
     check_agent(mine)
     check_agent(reference)
     checks.whole("seed", seed, least=0)
-    with seeded(int(seed)), np.errstate(all="ignore"):
+    with seeded(int(seed)), one_thread(), np.errstate(all="ignore"):
         comparison = _Comparison(mine, reference, env, int(seed))
         try:
             report = comparison.first_difference()
@@ -99,7 +104,7 @@ class _Comparison:
 
         trials: list[Trial] = []
         rollout, warm_up = self.pace
-        steps = max(warm_up + (300 if self.is_slow else 700), 3 * min(rollout, 300))
+        steps = max(warm_up + (300 if self.is_slow else 700), 3 * min(rollout, 300), rollout)
         long = 300 if self.is_costly or self.reference.network.state_sizes else 4100
         for sizes, longest in (_ROUGH, long), (_GENTLE, 300):
             scene = self.scene(lengths_for(rollout, steps, longest, self.rng), *sizes)
@@ -112,7 +117,7 @@ class _Comparison:
                     self.notes.append(_also(lag))
                 return found
             trials += trials_of(
-                self.sides, scene, sampling, 12 if self.is_costly else 40, self.notes
+                self.sides, scene, sampling, 10 if self.is_costly else 40, self.notes
             )
         self.note_capacity(sampling.yours, sampling.theirs)
         return self.judged(trials)
@@ -137,7 +142,10 @@ class _Comparison:
         if lag is not None and any(map(uses_lagging, trials)):
             reports.append(lag)
         if reports:
+            reports.sort(key=lambda report: report.stage == "batch" and not report.clues)
             first, *others = sorted(reports, key=lambda report: STAGES.index(report.stage))
+            if any(trial.random and not len(trial.made[0].keys) for trial in trials):
+                self.notes.append(_NO_KEYS)
             self.notes[:0] = [_also(each) for each in others if each.summary != first.summary]
             return first
         self.note_last_rollout()
@@ -188,7 +196,7 @@ class _Comparison:
     def longer(self) -> Sampling:
         """A play with enough batches for statistics."""
         rollout, warm_up = self.pace
-        steps = warm_up + min(500 * rollout, 1500 if self.is_slow else 8000)
+        steps = warm_up + min(500 * rollout, max(1500 if self.is_slow else 6000, 2 * rollout))
         return self.sampled(self.scene(lengths_for(rollout, steps, 0, self.rng), *_GENTLE), False)
 
     def note_capacity(self, yours: Play, theirs: Play) -> None:

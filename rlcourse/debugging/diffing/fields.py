@@ -46,7 +46,7 @@ def blame_fields(match: Match, failing: list[Trial], trials: list[Trial]) -> Rep
     suspects = [n for n in partners if (c := _column(trial, n)) is not None and c.wrong.any()]
     groups = [g for size in (1, 2, 3) for g in itertools.combinations(suspects, size)][:25]
     for group in [*groups, suspects] if suspects else ():
-        if any(all(_cured(match, t, group, k) for t in failing[:3]) for k in (0, 1)):
+        if any(_cured(match, failing[:3], group, k) for k in (0, 1)):
             return _report(group, failing, trials)
     # With a second fault in the loss nothing cures it, but the field's is still the first.
     for names in suspects:
@@ -124,9 +124,17 @@ def _swapped(trial: Trial, group: Sequence[Names], k: int) -> Result | None:
     return None
 
 
-def _cured(match: Match, trial: Trial, group: Sequence[Names], k: int) -> bool:
-    new, (yours, theirs) = _swapped(trial, group, k), trial.results
-    return new is not None and match.holds((yours, new) if k else (new, theirs))
+def _cured(match: Match, failing: list[Trial], group: Sequence[Names], k: int) -> bool:
+    for trial in failing:
+        if (new := _swapped(trial, group, k)) is None:
+            return False
+        old = trial.results
+        results = (old[0], new) if k else (new, old[1])
+        if trial is failing[0] and not match.rescaled(old).holds(old):
+            match = match.rescaled(results)  # the fault may have hidden a harmless factor
+        if not match.holds(results):
+            return False
+    return True
 
 
 def _same_gradients(a: Result, b: Result) -> bool:

@@ -51,6 +51,11 @@ class Match:
         error = float(np.linalg.norm(a / self.factor - b) / size)
         return error if np.isfinite(error) else np.inf
 
+    def rescaled(self, results: Results) -> "Match":
+        """With the factor that fits these results best, if that is positive."""
+        a, b = (each.gradient.astype(float) for each in self.sums(results))
+        return replace(self, factor=float(a @ b / (b @ b))) if a @ b > 0 else self
+
     def holds(self, results: Results) -> bool:
         return self.error(results) <= TOLERANCE
 
@@ -91,6 +96,10 @@ def matches_of(trials: list[Trial]) -> list[Match]:
     else:
         pairing = min(_pairings(yours, theirs), key=misfit)
     pairing = [_fitted(each, trials) for each in pairing]
+    for k, match in enumerate(pairing):  # a fault in a few samples spoils every batch of many
+        if match.factor == 1 and not any(match.holds(trial.results) for trial in trials):
+            alone = _singles(trials)
+            pairing[k] = replace(match, factor=_fitted(match, alone).factor if alone else 1.0)
     if len(pairing) > 1 and not all(m.holds(t.results) for m in pairing for t in trials):
         whole = _fitted(Match(yours, theirs), trials)  # a term may only have changed its loss
         # A large loss would hide a small fault in another, so the parts must be plainly unlike.
@@ -105,21 +114,26 @@ def notes_on(match: Match, trials: list[Trial]) -> Iterator[str]:
     yours, theirs = listed(match.yours, " + "), listed(match.theirs, " + ")
     if len(match.yours) > 1 or len(match.theirs) > 1:
         yield (
-            f"Your {yours} was compared with the reference's {theirs}. How losses are split "
+            f"Your loss {yours} was compared with the reference's {theirs}. How losses are split "
             "matters only to a rule that clips them separately."
         )
     if match.factor != 1:
         alone = len(match.yours) == len(trials[0].results[0].losses)
         yield (
-            f"Your {yours} loss is scaled by a constant factor: its gradient is "
+            f"Your loss {yours} is scaled by a constant factor: its gradient is "
             f"{match.factor:.4g} times the reference's. That acts like another learning rate"
             + ("." if alone else ", and changes its weight beside the other losses.")
         )
     offset = match.offset(trials)
     if offset is None:
-        yield f"Your {yours} loss has other values, but the difference has no gradient."
+        yield f"Your loss {yours} has other values, but the difference has no gradient."
     elif offset:
-        yield f"Your {yours} loss is off by the constant {offset:.4g}, which has no gradient."
+        yield f"Your loss {yours} is off by the constant {offset:.4g}, which has no gradient."
+
+
+def _singles(trials: list[Trial]) -> list[Trial]:
+    some = [trial for trial in trials if trial.random and len(trial.made[1].samples)][-6:]
+    return [one for t in some if (one := t.of_samples(t.made[1].samples[:1].tolist()))]
 
 
 def _pairings(yours: tuple[str, ...], theirs: tuple[str, ...]) -> Iterator[list[Match]]:
@@ -136,15 +150,14 @@ def _pairings(yours: tuple[str, ...], theirs: tuple[str, ...]) -> Iterator[list[
 
 def _fitted(match: Match, trials: list[Trial]) -> Match:
     """With the positive factor that most trials bear out. 1 has the benefit of the doubt."""
-    sums = [match.sums(trial.results) for trial in trials]
-    lengths = np.array([np.linalg.norm(b.gradient) for _, b in sums])
+    lengths = [np.linalg.norm(match.sums(trial.results)[1].gradient) for trial in trials]
     match = replace(match, typical=float(np.median(lengths)))
-    factors = []
-    for trial, (a, b), length in zip(trials, sums, lengths, strict=True):
-        if length > _FLOOR * match.typical:
-            factor = float(a.gradient.astype(float) @ b.gradient / float(length) ** 2)
-            if factor > 0 and replace(match, factor=factor).holds(trial.results):
-                factors.append(factor)
+    factors = [
+        scaled.factor
+        for trial, length in zip(trials, lengths, strict=True)
+        if length > _FLOOR * match.typical
+        and (scaled := match.rescaled(trial.results)).holds(trial.results)
+    ]
     near = np.isclose(np.array([1.0, *factors])[:, None], factors, TOLERANCE, 0)
     if near[0].sum() >= 2 or match.offset(trials) is not None:  # equal losses leave no factor
         return match

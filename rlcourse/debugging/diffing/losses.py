@@ -26,14 +26,14 @@ def describe_loss(match: Match, failing: list[Trial], trials: list[Trial]) -> Re
     a, b = match.sums(trial.results)
     name = listed(match.yours, " + ")
     scaled = f" ÷ {match.factor:.4g}" * (match.factor != 1)
-    rows: list[Row] = [(f"{match.name} loss{scaled}", shown(a.loss / match.factor), shown(b.loss))]
+    rows: list[Row] = [(f"the loss{scaled}", shown(a.loss / match.factor), shown(b.loss))]
 
     layers = layers_of(*trial.sides)
     wrong = _wrong_layers(match, [trial, *failing[:8]], layers)
     where = "every layer" if len(wrong) == len(layers) > 1 else listed(wrong)
     if match.offset(trials) is None:
         explained, more = _explained(trial, failing)
-        summary = f"The {name} loss differs, and so does its gradient in {where}."
+        summary = f"The loss {name} differs, and so does its gradient in {where}."
         values = (
             *explained,
             *rows,
@@ -41,7 +41,7 @@ def describe_loss(match: Match, failing: list[Trial], trials: list[Trial]) -> Re
         )
         return Report("loss", summary, match.name, trial.case, values, (*clues, *more), wrong)
     rows += [(f"gradient's length in {n}", *_lengths(match, trial, layers[n])) for n in wrong[:8]]
-    summary = f"The {name} loss has the same value, but its gradient differs in {where}."
+    summary = f"The loss {name} has the same value, but its gradient differs in {where}."
     clues.append(
         "Look for a `tf.stop_gradient` that is missing or one too many: it changes a gradient and "
         "leaves the value alone."
@@ -107,7 +107,7 @@ def _shape(match: Match, failing: list[Trial]) -> Iterator[str]:
     if not aa.any():
         yield "Your gradient is 0."
     elif (cosines < -1 + 1e-6).all():
-        size = f", and {-factors[0]:.4g} times the size" * (constant and abs(factors[0] + 1) > 1e-3)
+        size = f", and {-factors[0]:.4g} times the size" * bool(constant and abs(factors[0] + 1) > 1e-3)
         yield f"Yours has the wrong sign{size}."
     elif (cosines > 1 - 1e-6).all() and constant:
         yield f"Your gradient is off by a constant factor: it is {factors[0]:.4g} times the other."
@@ -152,7 +152,7 @@ def _lagging(match: Match, failing: list[Trial]) -> Iterator[str]:
     lags = [side.recipe.lag is not None for side in failing[0].sides]
     if any(lags) and all(match.holds(each.results) for each in level):
         yield "They agree while the lagging weights equal the online ones: " + (
-            "look at which network is used where."
+            "look at where and how the lagging network is used."
             if all(lags)
             else f"{'the reference' if lags[0] else 'your'} recipe keeps no lagging copy."
         )

@@ -91,8 +91,8 @@ class SharedReplay(Replay):
         self.gathered.append(draw)
         return super().gather(draw)
 
-    def rows_of(self, keys: np.ndarray) -> np.ndarray:
-        row_of = {key: row for row, key in self.key_of.items()}
+    def rows_of(self, keys: np.ndarray, end: int) -> np.ndarray:
+        row_of = {key: row for row, key in self.key_of.items() if row < end}
         return np.array([row_of.get(key, -1) for key in keys.tolist()], np.int32)
 
 
@@ -166,6 +166,8 @@ def play(
             for batch in actor.own.batches(actor):
                 result.first_call = result.first_call or actor.steps
                 if actor.began > before and over(actor.began):  # a generator that never returns
+                    break
+                if actor.steps > scene.script.steps and not until:  # it has begun the script again
                     break
                 made = _made(batch, actor, len(result.batches.get(actor.steps, ())))
                 masks.append(_masks(made))

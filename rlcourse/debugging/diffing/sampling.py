@@ -20,7 +20,7 @@ _MEASURES = {
     "share at an episode's first step": "Yours favours some parts of an episode.",
     "share at an episode's last step": "Yours favours some parts of an episode.",
     "share in an episode's first 8 steps": "Yours favours some parts of an episode.",
-    "share whose next step is there too": "One of them keeps consecutive steps together.",
+    "share whose next step is there too": "One of them does not mix the steps at random.",
     "share of batches that repeat one": "One of them does not shuffle anew for each pass.",
 }
 
@@ -134,30 +134,33 @@ class Sampling:
             summary = "They make different numbers of batches, by more than luck."
             return Report("batch", summary, "count", case, rows)  # type: ignore[arg-type]
         pairs = [
-            (self._measured(a, yours), self._measured(b, theirs))
+            (a, b)
             for yours, theirs in moments
-            for a, b in zip(yours, theirs, strict=False)
-            if len(a.samples) and len(b.samples)
+            for a, b in zip(self._measured(yours), self._measured(theirs), strict=False)
+            if a and b
         ]
         if not pairs:
             return None
         a, b = np.array(pairs).swapaxes(0, 1)
-        k = surprise(a, b).argmax()
-        if surprise(a, b)[k] <= SURE:
+        sure = surprise(a, b) > SURE
+        if not sure.any():
             return None
+        k = (sure * abs((a - b).mean(axis=0))).argmax()
         name, clue = list(_MEASURES.items())[k]
         row = name, f"{a[:, k].mean():.3f}", f"{b[:, k].mean():.3f}"
         summary = "They choose the samples of a batch differently, by more than luck."
         return Report("batch", summary, "samples", case, (row,), (clue,))
 
-    def _measured(self, made: Made, siblings: list[Made]) -> list[Any]:
-        keys, script = made.samples, self.script
-        age, time = 1 - keys / made.steps, script.time[keys]
-        shares = [age, abs(age - 0.5), time == 0, script.left[keys] == 1, time < 8]
-        if made.replayed:  # drawing with or without replacement is all one
-            return [*map(np.mean, shares), 0, 0]
-        repeats = any(same_samples(made, each) for each in siblings[: made.number][-32:])
-        return [*map(np.mean, shares), np.isin(keys + 1, keys).mean(), repeats]
+    def _measured(self, batches: list[Made]) -> Iterator[list[Any]]:
+        script, earlier = self.script, set[bytes]()
+        for made in batches:
+            keys = np.sort(made.samples)
+            age, time = 1 - keys / made.steps, script.time[keys]
+            shares = np.array([age, abs(age - 0.5), time == 0, script.left[keys] == 1, time < 8])
+            order = [(np.diff(keys) == 1).sum() / max(len(keys), 1), keys.tobytes() in earlier]
+            earlier.add(keys.tobytes())
+            # From a replay, drawing with or without replacement is all one.
+            yield [*shares.mean(axis=1), *([0, 0] if made.replayed else order)] if len(keys) else []
 
     def _told(self, began: int, steps: int) -> str:
         if self.script.left[began % self.script.steps] < steps - began:
@@ -177,7 +180,16 @@ def _moments(yours: Play, theirs: Play) -> Iterator[tuple[int, Moment]]:
         if steps < warm:
             a, b = ([made for made in each if not made.replayed] for each in (a, b))
         if a or b:
-            yield steps, (a, b)
+            yield steps, (_by_size(a, b), b)
+
+
+def _by_size(yours: list[Made], theirs: list[Made]) -> list[Made]:
+    """Your batches, in the order that puts each beside one of its own size, if there is one."""
+    a, b = (np.array([len(made.samples) for made in each]) for each in (yours, theirs))
+    if not np.array_equal(np.sort(a), np.sort(b)):
+        return yours
+    ranks = np.argsort(np.argsort(b, kind="stable"))
+    return [yours[k] for k in np.argsort(a, kind="stable")[ranks]]
 
 
 def _first_replayed(play: Play) -> float:

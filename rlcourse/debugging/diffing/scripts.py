@@ -53,7 +53,8 @@ class World(NamedTuple):
             corner = chosen.reshape(count, -1)[:, :64]
             corner ^= rng.integers(4, size=corner.shape, dtype=np.uint8)
         else:
-            chosen += (0.02 + 0.2 * self.seen.std(axis=0)) * rng.random(chosen.shape, np.float32)
+            spread = 0.02 + 0.2 * self.seen.std(axis=0) + 0.01 * abs(self.seen).max(axis=0)
+            chosen += spread * rng.random(chosen.shape, np.float32)
         return chosen
 
 

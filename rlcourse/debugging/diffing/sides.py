@@ -18,7 +18,7 @@ from rlcourse.networks.differentiation import Differentiator
 from rlcourse.update.agent import Agent, Function, Task
 from rlcourse.update.experience import Batch
 
-_EAGER_USES = 2  # of one shape of batch; after that, tracing it pays
+_EAGER_USES = 6  # of one shape of batch; after that, tracing it pays
 
 
 class Point(NamedTuple):
@@ -43,8 +43,12 @@ class Failure(Exception):
 class Side:
     def __init__(self, agent: Agent, task: Task, seed: int) -> None:
         self.agent, self.task, self.name = _copied(agent), task, type(agent).__name__
-        self.recipe = self.agent.recipe(task, None)
-        self.differentiator = _Differentiator(self.agent, task, seed)
+        try:
+            self.recipe = self.agent.recipe(task, None)
+            self.differentiator = _Differentiator(self.agent, task, seed)
+        except Exception as error:
+            error.add_note(f"This came from {self.name}'s recipe or network, before any stage.")
+            raise
         self.network, self.heads = self.differentiator.network, self.differentiator.heads
         self.order = np.arange(self.network.layout.size)  # its own weights are shared[order]
         self.view: Callable[[np.ndarray], np.ndarray] = np.asarray  # logits -> its first head

@@ -153,8 +153,8 @@ def _refilled(made: Made, siblings: list[Made], keys: np.ndarray) -> Made | None
         return None
     if isinstance(made.batch, Draw):
         assert made.replay is not None
-        rows = made.replay.rows_of(keys)
-        if (rows < 0).any() or (rows >= made.batch.end).any():
+        rows = made.replay.rows_of(keys, made.batch.end)
+        if (rows < 0).any():
             return None
         return made._replace(batch=made.batch._replace(starts=rows), keys=keys)
     pool = {
