@@ -115,6 +115,8 @@ def warn_if_never_stepped(session: Session, steps: int) -> None:
     state, chief = session.state, session.terms.recipe.chief
     if state.version or checks.steps(steps) < steps or session.monitor.stopped_at is not None:
         return
+    if steps == 1:  # the way to ask for an untrained agent
+        return
     if not state.pushes:
         why = "the agent made no batch. A replay must warm up, and REINFORCE needs a whole episode"
     elif state.buffered:
