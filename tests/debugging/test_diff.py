@@ -182,7 +182,12 @@ FAULTS = {
         "gradient",
         "2 times",
     ),
-    "PPO's time limit": (changed(PPO, last=_time_limit_ends_it), rl.DPPO(), "batch", "only where a time limit"),
+    "PPO's time limit": (
+        changed(PPO, last=_time_limit_ends_it),
+        rl.DPPO(),
+        "batch",
+        "only where a time limit",
+    ),
     "no shuffle": (changed(PPO, order=lambda s, a: np.arange(256)), rl.DPPO(), "batch", "anew"),
     "with replacement": (
         changed(PPO, order=lambda self, actor: actor.rng.integers(256, size=256)),

@@ -107,7 +107,9 @@ def _shape(match: Match, failing: list[Trial]) -> Iterator[str]:
     if not aa.any():
         yield "Your gradient is 0."
     elif (cosines < -1 + 1e-6).all():
-        size = f", and {-factors[0]:.4g} times the size" * bool(constant and abs(factors[0] + 1) > 1e-3)
+        size = f", and {-factors[0]:.4g} times the size" * bool(
+            constant and abs(factors[0] + 1) > 1e-3
+        )
         yield f"Yours has the wrong sign{size}."
     elif (cosines > 1 - 1e-6).all() and constant:
         yield f"Your gradient is off by a constant factor: it is {factors[0]:.4g} times the other."

@@ -168,7 +168,8 @@ class Revealed(NamedTuple):
         return f"{self.explanation}\n\n{self.code!r}"
 
     def _repr_markdown_(self) -> str:
-        return f"{self.explanation}\n\n{self.code._repr_markdown_()}"
+        told = f"{self.explanation}\n\n{self.code._repr_markdown_()}"
+        return f"<details><summary>The bug</summary>\n\n{told}\n\n</details>"
 
 
 _EXPLANATIONS: dict[type, str] = {

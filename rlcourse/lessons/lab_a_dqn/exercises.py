@@ -193,7 +193,10 @@ STEP = part(
     solution.dqn_step,
     observers.step,
     needs=[TARGETS, LOSS],
-    inputs=lambda rng: (_batch(noise(rng, 3), [0, 1, 1], *noise(rng, 2, 3), [0, 1, 0]), 0.9),
+    inputs=lambda rng: (
+        _batch(noise(rng, 3), [0, 1, 1], noise(rng, 3), noise(rng, 3), [0, 1, 0]),
+        0.9,
+    ),
     edge_cases=[
         (_batch([1], [0], [1], [-2], [0]), 0.5),
         (_batch([1, -1, 2], [1, 0, 1], [3, -3, 0], [2, 0.5, -3], [0, 1, 0]), 0.9),

@@ -44,8 +44,8 @@ def gaussian(function: Function, outputs: np.ndarray, actions: np.ndarray) -> An
         near = np.abs(got - wanted) < 0.05 * deviations  # seven standard errors
         found[f"{name} of the draws"] = np.where(near, wanted, got)
     together = np.corrcoef(drawn.reshape(count, -1).T) - np.eye(n * d)
-    found["draws are independent"] = not (np.abs(together) > 0.05).any()
-    return found | _rated(rate, outputs, actions)
+    independent = {"draws are independent": not (np.abs(together) > 0.05).any()}
+    return found | independent | _rated(rate, outputs, actions)
 
 
 def _rated(rate: Function, outputs: np.ndarray, actions: np.ndarray) -> dict[str, Any]:
@@ -97,7 +97,7 @@ def minibatches(function: Function, count: int, size: int, epochs: int) -> Any:
     batches = [o.arrays(each, "A minibatch", list(given[0])) for each in found]
     rows = [each["advantages"].tolist() for each in batches]
     per = count // size
-    orders = [sum(rows[k * per : (k + 1) * per], []) for k in range(epochs)]  # noqa: RUF017
+    orders = [[x for row in rows[k * per : (k + 1) * per] for x in row] for k in range(epochs)]
     return {
         "sizes of the minibatches": [len(each) for each in rows],
         "a sample's entries stay together": all(

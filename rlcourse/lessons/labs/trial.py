@@ -48,7 +48,7 @@ class Trial:
             return {"exact": [result.advice, result.given, result.expected, result.actual]}
         parts = namespace_of(function) | {self.exact.name if self.exact else self.loop: function}
         deadline = time.process_time() + MOST_SECONDS
-        readings, runs = self.on_probes(parts, seed, deadline), []
+        readings, runs = self.on_probes(parts, seed, deadline), list[tuple[float, int]]()
         while all(each.passed for each in readings) and len(runs) < TRIES:
             runs.append(self.on_cartpole(parts, seed + len(runs), deadline))
             if runs[-1][0] >= BAR:
@@ -96,7 +96,7 @@ class Trial:
             lambda: _Watched(self._fitted(make()), played), self.envs, seed, goal, self.limit
         )
         with seeded(seed):
-            network = parts[self.network](track.envs[0].observation_space.shape[0], 2)
+            network = parts[self.network](gym.spaces.flatdim(track.envs[0].observation_space), 2)
         given = track.envs, network, keras.optimizers.Adam(self.rate), np.random.default_rng(seed)
         policy = [parts[self.policy]()] if self.policy else []
         first, idle = network.get_weights(), 0
