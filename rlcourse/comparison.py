@@ -241,10 +241,11 @@ def _check_result(run: Any, name: str, earlier: list[Run]) -> None:
     if not hasattr(run, "episode_returns"):
         raise TypeError(f"The variant {name!r} returned {run!r}. It must return rl.train's run.")
     if any(run.seed == other.seed for other in earlier):
-        call = "run.fork" if getattr(run, "branch", None) else "rl.train"
+        forked = getattr(run, "branch", None)  # under its parent's own seed, a fork has its dice
+        call = "run.fork(..., seed=100 + seed)" if forked else "rl.train(..., seed=seed)"
         raise ValueError(
             f"The variant {name!r} trained with seed {run.seed} twice, which would make its "
-            f"interval falsely narrow. Pass the seed on: lambda seed: {call}(..., seed=seed)."
+            f"interval falsely narrow. Pass the seed on: lambda seed: {call}."
         )
 
 

@@ -161,7 +161,7 @@ class Trainer:
             return row or (Row(session.recording, table.rows - 1) if made else None)
         if row is None and self.finished:
             warnings.warn(_NEVER_HELD.format(table.rows - pushes, state.steps), stacklevel=2)
-        return row
+        return row if session.monitor.held else None  # the callback may have stopped it
 
     def change(self, **changes: Any) -> None:
         """From the next update on, use another `clip`, `optimizer`, `chief`, `on_stale`, `env` or

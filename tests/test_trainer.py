@@ -386,3 +386,24 @@ def test_train_warns_if_no_step_was_ever_taken(agent, options, cause):
 def test_train_warns_of_no_other_sickness():
     with warnings.catch_warnings(action="error"):
         train(A3C, optimizer=rl.Adam(1.0)), train(A3C, optimizer=rl.Adam(1e-12))
+
+
+def test_a_stop_by_the_callback_is_not_taken_for_the_condition():
+    trainer = rl.Trainer(*SMALL["A3C"], 300, callback=lambda row: row.update == 2)
+    assert trainer.advance(until=lambda row: False) is None and trainer.run.updates.rows == 3
+
+
+def test_slips_of_a_new_user_are_answered_with_the_fix():
+    trainer = rl.Trainer(*SMALL["A3C"], 300)
+    with pytest.raises(AttributeError, match="Pass evaluate_every="):
+        trainer.advance(until=lambda row: row.evaluation > 100)
+    with pytest.raises(TypeError, match="Did you mean optimizer="):
+        trainer.change(optimiser=rl.Adam())
+    for show in (rl.plot, rl.dashboard, rl.diagnose):
+        with pytest.raises(TypeError, match=r"Pass its \.run"):
+            show(trainer)
+    with pytest.raises(TypeError, match=r"rl\.dashboard"):
+        rl.plot(trainer.run, ["kl", "entropy"])
+    with pytest.raises(KeyError, match=r"A3C on CartPole-v1: .*mean_q"):
+        rl.plot(trainer.run, "mean_q")
+    assert rl.plot(trainer.run, "mean_return").axes[0].get_ylabel() == "return"

@@ -27,9 +27,11 @@ class Monitor:
         self.until: Condition | None = None
         self.shown = self.first = recording.table.rows
         self.stopped_at: Row | None = None
+        self.held = False  # whether it was `until` that stopped there
 
     def begin(self, until: Condition | None) -> None:
         self.until, self.first, self.stopped_at = until, self.recording.table.rows, None
+        self.held = False
 
     def look(self) -> bool:
         """Whether one of them has asked to stop."""
@@ -42,7 +44,7 @@ class Monitor:
             answer = self.callback and _ask("The callback", self.callback, row)
             holds = self.until and row.update >= self.first and _ask("until", self.until, row)
             if holds or answer is True or answer is np.True_:
-                self.stopped_at = row
+                self.stopped_at, self.held = row, bool(holds)
         return self.stopped_at is not None
 
 

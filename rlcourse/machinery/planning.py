@@ -146,7 +146,7 @@ def _check_arguments(workers: Any, seed: Any, runner: Any, resume: Any, memory_m
 
 def _check_watching(callback: Any, evaluate_every: Any, record: bool) -> None:
     if evaluate_every is not None:
-        checks.whole("evaluate_every", evaluate_every, least=0)
+        checks.whole("evaluate_every", evaluate_every, least=0, example="5_000 (steps)")
     if callback is not None:
         checks.function("callback", callback, "lambda row: row.mean_return > 475")
         if not record:

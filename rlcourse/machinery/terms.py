@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import difflib
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -135,6 +136,8 @@ def _unknown(name: str, agent: Any) -> str:
             f"agent=dataclasses.replace(agent, {name}=...)."
         )
     rate = " For another learning rate, pass optimizer=rl.Adam(rate)." * ("rate" in name)
+    for near in difflib.get_close_matches(name, [*RULES, "agent", "env"], 1, 0.75):
+        return f"There is no {name}=. Did you mean {near}=?"
     return f"{name}= cannot be changed, only {'=, '.join(RULES)}=, agent= and env=.{rate}"
 
 

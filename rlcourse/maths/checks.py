@@ -11,10 +11,13 @@ class NotANumber(TypeError, ValueError):
     """Programs catch this as either."""
 
 
-def whole(name: str, value: object, least: int = 1, most: float = math.inf) -> int:
+def whole(
+    name: str, value: object, least: int = 1, most: float = math.inf, example: str = ""
+) -> int:
     """Require a whole number from `least` to `most`."""
     if isinstance(value, bool) or not isinstance(value, Integral):
-        raise NotANumber(f"{name} must be a whole number, such as {least}, not {value!r}.")
+        example = example or str(least)
+        raise NotANumber(f"{name} must be a whole number, such as {example}, not {value!r}.")
     if not least <= int(value) <= most:
         span = f"at least {least}" if most == math.inf else f"from {least} to {most}"
         raise ValueError(f"{name} must be {span}, not {value}.")

@@ -52,4 +52,6 @@ class Effect:
             f"{name} moved by up to {np.abs(self.after[name] - each).max(initial=0):.3g}"
             for name, each in self.before.items()
         ]
+        if all(np.array_equal(self.after[name], each) for name, each in self.before.items()):
+            parts = ["none. No step was taken, or it left these outputs as they were"]
         return f"<The effect on {len(self.observations)} samples: {', '.join(parts)}>"

@@ -17,7 +17,7 @@ class Row(Mapping[str, Any]):
     """Each column of `run.updates`, as `row.entropy` or `row["entropy"]`, and two more:
 
     mean_return    of the latest 20 training episodes; NaN before the first has ended
-    evaluation     the mean return of the latest evaluation; NaN before the first
+    evaluation     with evaluate_every=, the mean return of the latest; NaN before the first
     """
 
     _never_changes = True
@@ -28,19 +28,23 @@ class Row(Mapping[str, Any]):
         ended = [each for each in recording.episodes[-100:] if each.steps <= steps][-20:]
         rated = next((each for each in recording.evaluations[::-1] if each.steps <= steps), None)
         self.mean_return = sum(e.total_reward for e in ended) / len(ended) if ended else np.nan
-        self.evaluation = np.nan if rated is None else rated.mean
+        self._evaluation = np.nan if rated is None else rated.mean
+        self._evaluates = bool(recording.evaluate_every or recording.evaluations)
 
     @cached_property
     def _values(self) -> dict[str, Any]:
         values = {name: column[0].item() for name, column in Updates(self._table).items()}
         del values["took_effect"]  # that depends on what comes later
-        return values | {name: vars(self)[name] for name in ("update", "mean_return", "evaluation")}
+        values |= {"update": self.update, "mean_return": self.mean_return}
+        return values | ({"evaluation": self._evaluation} if self._evaluates else {})
 
     def __getitem__(self, name: str) -> Any:
         if signal := self._table.signals.get(name):  # the usual case, and much quicker
             return signal[0]
         if name in self._values or name in _NOW_AND_THEN:
             return self._values.get(name, np.nan)
+        if name == "evaluation":
+            raise KeyError("This run makes no evaluations. Pass evaluate_every=, such as 5_000.")
         raise KeyError(f"This run's rows have no {name!r}. They have: {', '.join(self)}.")
 
     def __getattr__(self, name: str) -> Any:
@@ -61,7 +65,7 @@ class Row(Mapping[str, Any]):
         return [*super().__dir__(), *self]
 
     def __repr__(self) -> str:
-        shown = ["mean_return", "evaluation", *Updates(self._table).signals]
+        shown = ["mean_return", *["evaluation"] * self._evaluates, *Updates(self._table).signals]
         numbers = "".join(
             f", {name} {self[name]:.3g}" for name in shown if self[name] == self[name]
         )

@@ -47,15 +47,26 @@ def plot(
     """
     if isinstance(ax, str):
         ax, column = None, ax
+    if not isinstance(ax, Axes | None) or not isinstance(column, str | None):
+        raise TypeError(
+            'plot draws one column, as in rl.plot(run, "entropy"), on one Axes. For several '
+            f"signals use rl.dashboard(run). It was given {ax if column is None else column!r}."
+        )
     if hasattr(what, "verdict") and column is None:
         return what.plot(ax)
     groups = _groups(what)
     checks.whole("window", window)
     runs = [run for group in groups.values() for run in group]
+    on_the_curve = [
+        "return",
+        "mean_return",
+        *["evaluation"] * bool(getattr(what, "evaluations", 0)),
+    ]
+    if column in on_the_curve and column not in getattr(runs[0], "updates", ()):
+        column = None
     lines = {id(run): _line(run, column, window) for run in runs}  # so a mistake opens no figure
     if ax is None:
         _, ax = figure()
-    assert isinstance(ax, Axes)
     if hasattr(what, "episode_returns"):
         no_episodes = getattr(what, "own_loop", False) and not len(what.episode_returns)
         if column is not None:
@@ -84,7 +95,8 @@ def _groups(what: Any) -> dict[str, list[Run]]:
     }
     runs = [run for group in groups.values() for run in group]
     if not runs or not all(hasattr(run, "episode_returns") for run in runs):
-        raise TypeError(f"plot takes a run, a dict of runs or a comparison, not {what!r}.")
+        hint = " Pass its .run." * hasattr(type(what), "run")
+        raise TypeError(f"plot takes a run, a dict of runs or a comparison, not {what!r}.{hint}")
     return groups
 
 
@@ -94,7 +106,10 @@ def _line(run: Run, column: str | None, window: int) -> tuple[np.ndarray, np.nda
         return run.episode_steps, smooth(run.episode_returns, window)
     if not hasattr(run, "updates"):
         raise TypeError(f"{run.name} has no updates, so only its return can be drawn.")
-    steps, values = run.updates.steps, run.updates[column]
+    try:
+        steps, values = run.updates.steps, run.updates[column]
+    except KeyError as error:
+        raise KeyError(f"{run.name}: {error.args[0]}") from None
     if values.dtype.kind == "U":  # the status
         return steps, values
     steps, values = steps[np.isfinite(values)], values[np.isfinite(values)]

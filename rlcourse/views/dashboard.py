@@ -30,7 +30,7 @@ class Panel(NamedTuple):
 # The bands hold what the healthy runs of docs/diagnosis.md show.
 PANELS = {
     "return": Panel("rises, and stays up", mean=True),
-    "entropy": Panel("falls slowly; near 0 only once solved"),
+    "entropy": Panel("falls slowly, if at all; never at once"),
     "kl": Panel("small steps, but not none", (1e-8, 0.02), log=True),
     "changed_actions": Panel("a few in each step", (0, 0.2), mean=True),
     "clipped_ratios": Panel("a minority", (0, 0.35), mean=True),
@@ -42,7 +42,7 @@ PANELS = {
     "staleness": Panel("a few versions", (0, 6), mean=True),
 }
 STEP = Panel("steady, or shrinking slowly", log=True)
-LOSS = Panel("falls, unless it is a policy's")
+LOSS = Panel("need not fall, if its targets move")
 
 
 def dashboard(what: Run | Mapping[Any, Run]) -> Figure:
@@ -53,7 +53,8 @@ def dashboard(what: Run | Mapping[Any, Run]) -> Figure:
     """
     runs = dict(what) if isinstance(what, Mapping) else {None: what}
     if not runs or not all(hasattr(run, "updates") for run in runs.values()):
-        raise TypeError(f"dashboard takes a run of a network, or a dict of them, not {what!r}.")
+        hint = " Pass its .run." * hasattr(type(what), "run")
+        raise TypeError(f"dashboard takes a network's run, or a dict of them, not {what!r}.{hint}")
     measured = {name: _measurements(run) for name, run in runs.items()}
     titles = list(dict.fromkeys(title for each in measured.values() for title in each))
     titles.sort(key=lambda title: [*PANELS, title].index(title))
@@ -82,7 +83,7 @@ def dashboard(what: Run | Mapping[Any, Run]) -> Figure:
         if name is not None
     ]
     if any(_panel(title).band for title in titles):
-        key.append(Patch(label="healthy", **_SHADE))
+        key.append(Patch(label="healthy range", **_SHADE))
     if key:
         across = max(1, min(len(key), 110 // (max(len(each.get_label()) for each in key) + 8)))
         canvas.legend(

@@ -78,5 +78,5 @@ def test_a_comparison_scores_only_what_follows_each_seeds_fork():
 
 
 def test_forks_that_forget_their_seed_are_refused(parent):
-    with pytest.raises(ValueError, match=r"run.fork\(..., seed=seed\)"):
+    with pytest.raises(ValueError, match=r"run.fork\(..., seed=100 \+ seed\)"):
         rl.compare({"fork": lambda seed: parent.fork(30)}, 2, progress=False)

@@ -29,7 +29,7 @@ def diagnose(run: Run) -> Diagnosis:
     if not isinstance(run, Run):
         raise TypeError(
             "diagnose takes one run of a network, from rl.train, rl.load or recorder.run, not a "
-            f"{type(run).__name__}."
+            f"{type(run).__name__}." + " Pass its .run." * hasattr(type(run), "run")
         )
     findings: dict[str, Finding] = {}
     unchecked: dict[str, str] = {}
@@ -44,7 +44,7 @@ def diagnose(run: Run) -> Diagnosis:
             if sign and cause not in findings:
                 update = readings.openable_near(sign.update)
                 findings[cause] = Finding(
-                    cause, sign.evidence, advice(cause, run), update, sign.chart
+                    cause, sign.evidence, advice(cause, run, sign.update), update, sign.chart
                 )
     unchecked = {cause: why for cause, why in unchecked.items() if cause not in findings}
     progress = readings.progress

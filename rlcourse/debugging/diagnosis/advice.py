@@ -5,12 +5,14 @@ import numpy as np
 from rlcourse.run import Run
 
 
-def advice(cause: str, run: Run) -> str:
+def advice(cause: str, run: Run, update: int) -> str:
     def either(setting: str, library: str, otherwise: str) -> str:
         return library if hasattr(run.agent, setting) else otherwise
 
     def rate(factor: float) -> str:
         rates = run.updates["rate"]
+        # A schedule may have grown since: the rate that did the harm is the one to get below.
+        rates = rates[: update + 1] if factor < 1 else rates
         new = f"{factor * float(np.max(rates, initial=0)):.1g}"
         kind = type(run.recipe.optimizer).__name__
         stock = not run.own_loop and kind in ("SGD", "RMSProp", "Adam")
@@ -54,8 +56,10 @@ def advice(cause: str, run: Run) -> str:
             )
         case "values diverge":
             target = either("target", " Keep target=rl.soft_update(0.01) and double=True.", "")
+            discount = "a discount below 1, such as discount=0.98"
+            discount = discount if getattr(run.agent, "discount", 1) >= 1 else "a lower discount"
             return (
-                f"Use a discount below 1, such as discount=0.98, and a lower rate.{target} In code "
+                f"Use a lower rate and {discount}.{target} In code "
                 "of your own, check that nothing is bootstrapped after an episode terminates."
             )
         case "no reward signal":

@@ -47,7 +47,7 @@ OFFSET = 10  # the inputs' mean over their spread: all observations then look al
 
 def observations_badly_scaled(r: Readings) -> Sign | None:
     if not (seen := r.column(*INPUTS)):
-        raise Unmeasured('the batches hold no array named "observations" or "inputs"')
+        raise Unmeasured('no batch with "observations" or "inputs" was recorded')
     width = seen[min(seen)].shape[1]
     inputs = np.concatenate([each for each in seen.values() if each.shape[1] == width])
     sizes, largest = np.sqrt(np.mean(inputs**2, axis=0)), np.abs(inputs).max()
@@ -131,7 +131,7 @@ def rate_too_high(r: Readings) -> Sign | None:
     said = (
         f"At their longest, steps averaged {_percent(r.stride)} of the first weights' length.{said}"
     )
-    update = r.signal("kl").reaches(jump) if jump > JUMP else r.strides.reaches(r.stride)
+    update = r.signal("kl").reaches(JUMP) if jump > JUMP else r.strides.stays(LONG_STRIDE)
     return Sign(said, update, _strides(r, LONG_STRIDE, "long"))
 
 
@@ -179,13 +179,14 @@ def values_diverge(r: Readings) -> Sign | None:
             f"was larger than {number(paid.max())}."
         )
         chart = _chart(r, "size of the values", sizes, most, "the most that rewards pay", log=True)
-        return Sign(said, sizes.reaches(BEYOND * most), chart)
+        return Sign(said, sizes.stays(BEYOND * most), chart)
     if growth > (SWELLING if r.progress.struggling or r.saturation > 0.2 else BURSTING):
         said = (
             f"The TD error grew from {number(errors.first)} to {number(growth * first)} while the "
             f"values grew to a size of {number(peak)}: the targets run ahead of the estimates."
         )
-        return Sign(said, errors.reaches(SWELLING * first), _chart(r, "TD error", errors, log=True))
+        swollen = errors.stays(SWELLING * first)
+        return Sign(said, swollen, _chart(r, "TD error", errors, log=True))
     return None
 
 

@@ -59,6 +59,7 @@ def _progress(scores: np.ndarray, steps: np.ndarray, what: str, sign: int) -> Pr
     rise, improved, worsened = end.mean() - start.mean(), _above(end, start), _above(start, end)
     lost = _above(best, start) and _above(best, end) and rise < (best.mean() - start.mean()) / 2
     first, top, last = (number(sign * each.mean()) for each in (start, best, end))
+    first, last = f"{first} at the start", f"{last} in the last fifth of the run"
     if lost:
         words = f"went from {first} to {top}, and then back to {last}"
     elif improved or worsened:

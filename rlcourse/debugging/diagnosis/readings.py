@@ -40,6 +40,11 @@ class Series(NamedTuple):
         beyond = (level - self.values) if falling else (self.values - level)
         return int(self.updates[np.argmax(np.minimum(beyond, 0))])
 
+    def stays(self, level: float) -> int:
+        """Like `reaches`, but not before the tenth of the run in which that became usual."""
+        part = int(np.argmax(np.minimum(self.parts - level, 0)))
+        return Series(split(self.updates)[part], split(self.values)[part]).reaches(level)
+
 
 class Readings:
     """Each measurement is made when a rule first asks for it, or raises `Unmeasured`."""

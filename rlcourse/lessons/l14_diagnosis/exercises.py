@@ -178,7 +178,7 @@ def losing_choice(entropies: list[float], actions: int, window: int) -> bool:
 
 
 WRITTEN = {
-    "Runs B and E both keep the greatest entropy and never learn. Which signal tells them apart, "
+    "Runs B and E, like D, keep the greatest entropy and never learn. Which signal tells B from E, "
     "and why does it?": (
         "The KL of one step. In B the optimizer hardly moves the weights, so the policy stays "
         "uniform because it stays where it began, and its KL is tiny. In E the steps are of the "

@@ -19,7 +19,7 @@ def still(run: Run, row: dict[str, float], update: int, agent: dict[str, Any] | 
     """A PNG of one update: its arrows or its effect on the `agent`, and its place on the curve."""
     figure = Figure(figsize=(8.5, 3), dpi=96, facecolor="white")
     plane, curve = add_axes(figure, 1, 2)
-    figure.subplots_adjust(left=0.08, right=0.98, bottom=0.17, top=0.88, wspace=0.25)
+    figure.subplots_adjust(left=0.1, right=0.98, bottom=0.17, top=0.88, wspace=0.25)
     if agent and "advantages" in agent:
         _effect(plane, agent)
     else:
