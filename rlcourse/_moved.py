@@ -91,7 +91,7 @@ MODULES = {
 NAMES = {
     "classroom.pages": {"show_widgets_as_html": "classroom.pages:show_inspectors_as_pages"},
     "debugging.recorder": {"OwnRun": "run:Run", "OwnUpdate": "recording.update:Update"},
-    "envs.making": {"described": "machinery.kept_env"},
+    "envs.making": {"described": "machinery.remaking"},
     "lessons.checking.exercise": dict.fromkeys(
         (
             "catalogue",

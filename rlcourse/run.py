@@ -13,7 +13,8 @@ import numpy as np
 from gymnasium.spaces import flatdim
 
 from rlcourse.envs.making import EnvSource
-from rlcourse.machinery import exports, playing, saving
+from rlcourse.envs.rendering import drawing
+from rlcourse.machinery import describing, exports, playing, saving
 from rlcourse.machinery.forking import Fork
 from rlcourse.machinery.kept_env import fitting
 from rlcourse.machinery.record import Record
@@ -67,6 +68,15 @@ class Run:
         self.recipes = {leg.first: leg.code.original[1] for leg in recording.legs}
         self.name, self.env_name, self.runner = record.name, record.env.name, record.runner
         self.seed, self.seconds = record.seed, record.seconds
+
+    @property
+    def description(self) -> str:
+        """What was made of the environment's observations, actions and rewards. Print it."""
+        if self.own_loop:
+            return repr(self)
+        env, normalise = self._record.env, bool(self._state.moments.size)
+        told = describing.of_run(env.words, self.task, self.agent, normalise, [*env.carried])
+        return f"{self!r}\n{told}"
 
     @property
     def steps(self) -> int:
@@ -183,7 +193,9 @@ class Run:
         run normalises observations, an update's vectors bring the scaling of its batch with them.
         """
         player = self._player(None, 0, True, weights)
-        seen = np.array([*map(self._record.env.encode, observations)], self.task.dtype)
+        if not (self.task.masked and np.shape(observations)[1:] == self.task.stored):  # a batch's
+            observations = [*map(self._record.env.encode, observations)]
+        seen = np.array(observations, self.task.dtype)
         heads = player.whole_network(player.normalised(seen), player.state)
         return dict(zip(self._differentiator.agent.heads(self.task), heads, strict=True))
 
@@ -218,7 +230,7 @@ class Run:
         weights: np.ndarray | None = None,
     ) -> playing.Played:
         """One episode, step by step: observations, actions, rewards, outputs and frames."""
-        with self._env(env) as played:
+        with self._env(env, frames) as played:
             return playing.episode(self._player(played, seed, greedy, weights), max_steps, frames)
 
     def watch(self, seed: int = 1, **options: Any) -> "EpisodeView":
@@ -244,6 +256,8 @@ class Run:
             return None
         if self.task.size != flatdim(world.observation_space):
             return None  # a wrapper has changed them
+        if self.task.masked and np.shape(observations)[1:] == self.task.stored:
+            observations = self.task.split(np.asarray(observations))[0]
         return [world.sketch(each) for each in observations]
 
     def contents(self) -> Record:
@@ -280,6 +294,7 @@ class Run:
     def __repr__(self) -> str:
         returns = self.episode_returns[-20:]
         latest = f"; the last {len(returns)} averaged {returns.mean():.1f}" if len(returns) else ""
+        latest += f"; {brief}" if (brief := self._record.env.words.get("brief")) else ""
         return (
             f"<Run {self.name!r}: {self.steps:,} steps, {self._recording.table.rows:,} updates, "
             f"{len(self._recording.episodes):,} episodes{latest}>"
@@ -310,12 +325,17 @@ class Run:
     @property
     def _scaling(self) -> Scaling | None:
         moments = self._state.moments
-        return scaling_from(moments, self._record.task.shape) if moments.size else None
+        return scaling_from(moments, self._record.task.stored) if moments.size else None
 
-    def _env(self, env: Any = None) -> Any:
+    def _env(self, env: Any = None, drawn: bool = False) -> Any:
         if self._record.own_loop:
             raise TypeError(_OWN_LOOP)
-        return self._record.env.open() if env is None else fitting(EnvSource(env), self.task)
+        if env is None:
+            return self._record.env.open(drawn)
+        made = fitting(source := EnvSource(env, self._record.env.reading), self.task)
+        if drawn:
+            made.close()
+        return drawing(source) if drawn else made
 
     def _player(
         self, env: Any, seed: int, greedy: bool, weights: np.ndarray | None = None
@@ -357,7 +377,8 @@ def load(path: FilePath, *, env: Any = None, **code: Any) -> Run:
 
     A run made with your own code still loads for viewing. To reopen its updates, evaluate or
     resume it, pass that code back under the name of the place where it was used: `env=`,
-    `network=`, `agent=`, `clip=`, `on_stale=`, `rate=`, and so on. Errors name what is missing.
+    `action_mask=`, `network=`, `agent=`, `clip=`, `on_stale=`, `rate=`, and so on. Errors name
+    what is missing.
     If it was resumed or changed, pass a list, with one entry for each call to `train` or `change`.
     """
     return Run(**vars(saving.read(path, env, code)))

@@ -5,6 +5,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from rlcourse.envs.reading import Kinds, Mask
 from rlcourse.machinery.monitoring import Condition
 from rlcourse.machinery.planning import plan
 from rlcourse.machinery.terms import changed
@@ -61,11 +62,13 @@ class Trainer:
         memory_mb: float | None = None,
         callback: Condition | None = None,
         evaluate_every: int | None = None,
+        observations: Kinds = None,
+        action_mask: Mask = None,
     ) -> None:
         rules = {"clip": clip, "optimizer": optimizer, "chief": chief, "on_stale": on_stale}
         self._session = session = plan(
             agent, env, steps, workers, seed, rules, runner, name, resume, record, memory_mb,
-            callback, evaluate_every,
+            callback, evaluate_every, observations, action_mask,
         )  # fmt: skip
         self._simulation, self._progress = session.simulation, bool(progress)
         self._run: Run | None = None

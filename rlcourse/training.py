@@ -12,6 +12,7 @@ Read on in `update/worker.py` for the loop, and in `runners/simulated.py` for wh
 
 from typing import Any
 
+from rlcourse.envs.reading import Kinds, Mask
 from rlcourse.machinery.monitoring import Condition
 from rlcourse.machinery.planning import plan, warn_if_never_stepped
 from rlcourse.maths.clipping import ClipRule
@@ -42,6 +43,8 @@ def train(
     memory_mb: float | None = None,
     callback: Condition | None = None,
     evaluate_every: int | None = None,
+    observations: Kinds = None,
+    action_mask: Mask = None,
 ) -> Run:
     """Train `agent` for `steps` environment steps, counted over all workers.
 
@@ -55,6 +58,9 @@ def train(
     `callback(row)` is called after each update, and stops the run by returning True. Every
     `evaluate_every` steps, ten greedy episodes are played aside: see `run.evaluations`.
 
+    `run.description` says how the environment was read. `observations` overrides that, as in
+    "pixels" or "numbers". `action_mask` is True for `info["action_mask"]`, or f(env) -> mask.
+
     >>> import rlcourse as rl
     >>> run = rl.train(rl.A3C(), "CartPole-v1", steps=400, workers=3, progress=False)
     >>> run.steps, run.update(10).staleness
@@ -63,7 +69,7 @@ def train(
     rules = {"clip": clip, "optimizer": optimizer, "chief": chief, "on_stale": on_stale}
     session = plan(
         agent, env, steps, workers, seed, rules, runner, name, resume, record, memory_mb,
-        callback, evaluate_every,
+        callback, evaluate_every, observations, action_mask,
     )  # fmt: skip
 
     state = session.state  # the server's: weights, the optimizer's statistics, a version number

@@ -74,7 +74,7 @@ class DPPO:
             Adam(linear(2e-3, 1e-4)),
             Chief(wait_for=workers),
             workers=workers,
-            normalise=self.normalise and not task.pixels,
+            normalise=self.normalise and not (task.pixels or (task.pictures and not self.network)),
         )
 
     def heads(self, task: Task) -> dict[str, int]:

@@ -71,7 +71,7 @@ class DQN:
 
     def recipe(self, task: Task, workers: int | None) -> Recipe:
         # Grids and images learn better with smaller steps than CartPole needs.
-        optimizer = Adam(linear(1e-3 if len(task.shape) > 1 else 2e-3, 1e-4))
+        optimizer = Adam(linear(1e-3 if len(task.shape) > 1 or task.pictures else 2e-3, 1e-4))
         return Recipe(shared_clip(10.0), optimizer, lag=self.target, workers=workers or 1)
 
     def heads(self, task: Task) -> dict[str, int]:

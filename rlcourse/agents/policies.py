@@ -1,7 +1,8 @@
 """A policy head's output as a distribution over actions.
 
 Discrete actions: one logit for each. Continuous actions: the means of independent Gaussians, then
-their log standard deviations.
+their log standard deviations. An action of several parts is a row of independent choices: each part
+has the same number of logits, and a shorter one's last are illegal.
 """
 
 import math
@@ -24,6 +25,8 @@ def sample(policy: np.ndarray, actor: Actor) -> np.ndarray | int:
     n = actor.task.actions
     if actor.task.continuous:
         return policy[:n] + np.exp(policy[n:]) * actor.rng.standard_normal(n, np.float32)
+    if actor.task.separate:  # the best logit after adding Gumbel noise is a draw from the softmax
+        return (policy + actor.rng.gumbel(size=n)).reshape(actor.task.choices, -1).argmax(axis=1)
     # For a handful of logits, plain Python is several times faster than NumPy.
     logits = policy.tolist()
     top = max(logits)
@@ -39,8 +42,9 @@ def sample(policy: np.ndarray, actor: Actor) -> np.ndarray | int:
 def log_probability(policy: Tensor, actions: Tensor) -> Tensor:
     """log pi(action | observation), one for each sample."""
     if actions.dtype.is_integer:
-        chosen = tf.one_hot(actions, policy.shape[-1])
-        return tf.reduce_sum(chosen * tf.nn.log_softmax(policy), axis=-1)
+        logits, axes = _by_part(policy, actions)
+        chosen = tf.one_hot(actions, logits.shape[-1])
+        return tf.reduce_sum(chosen * tf.nn.log_softmax(logits), axes)
     mean, log_std = tf.split(policy, 2, axis=-1)
     z = (actions - mean) / tf.exp(log_std)
     return tf.reduce_sum(-0.5 * z * z - log_std - _LOG_ROOT_TWO_PI, axis=-1)
@@ -49,9 +53,17 @@ def log_probability(policy: Tensor, actions: Tensor) -> Tensor:
 def entropy(policy: Tensor, actions: Tensor) -> Tensor:
     """The policy's entropy, one for each sample. `actions` only says which kind it is."""
     if actions.dtype.is_integer:
-        return -tf.reduce_sum(tf.nn.softmax(policy) * tf.nn.log_softmax(policy), axis=-1)
+        logits, axes = _by_part(policy, actions)
+        return -tf.reduce_sum(tf.nn.softmax(logits) * tf.nn.log_softmax(logits), axes)
     _, log_std = tf.split(policy, 2, axis=-1)
     return tf.reduce_sum(log_std + 0.5 + _LOG_ROOT_TWO_PI, axis=-1)
+
+
+def _by_part(policy: Tensor, actions: Tensor) -> tuple[Tensor, list[int]]:
+    """The logits, with an axis for the parts if actions have any; and the axes to add over."""
+    if len(actions.shape) < len(policy.shape):
+        return policy, [-1]
+    return tf.stack(tf.split(policy, actions.shape[-1], axis=-1), axis=-2), [-2, -1]
 
 
 def masked_mean(values: Tensor, mask: Tensor) -> Tensor:

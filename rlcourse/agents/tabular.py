@@ -15,9 +15,10 @@ import numpy as np
 from gymnasium import spaces
 
 from rlcourse.envs.making import EnvSource
+from rlcourse.envs.reading import Mask, Reading
 from rlcourse.envs.spaces import Adapted
 from rlcourse.maths import checks
-from rlcourse.maths.exploration import Exploration, best_action, epsilon_greedy
+from rlcourse.maths.exploration import ILLEGAL, Exploration, best_action, epsilon_greedy
 from rlcourse.maths.rules import Schedule, check_rule, linear, value_at
 
 MOST_ENTRIES = 50_000_000
@@ -56,7 +57,9 @@ class TableRun:
             for episode in range(episodes):
                 state = env.reset(int(rng.integers(2**31)))
                 for _ in range(max_steps):
-                    state, reward, terminated, truncated = env.step(best_action(self.q[state], rng))
+                    state, reward, terminated, truncated = env.step(
+                        best_action(env.scores(self.q[state]), rng)
+                    )
                     returns[episode] += reward
                     if terminated or truncated:
                         break
@@ -86,11 +89,13 @@ def q_learning(
     exploration: Exploration = _EXPLORATION,
     initial: float = 0.0,
     seed: int = 0,
+    action_mask: Mask = None,
 ) -> TableRun:
     """Learn a table of Q-values in `env`: an id, a function that makes one, or an environment.
 
     `exploration` is any f(Q-values, rng, progress from 0 to 1) -> action. By default epsilon
     falls from 1 to 0.05 and the rate from 0.5 to 0.01. Every entry starts at `initial`.
+    `action_mask` is as in `train`.
 
     >>> from rlcourse.envs import Maze
     >>> q_learning(Maze("S.G"), 500, discount=0.9, rate=1.0).q.max(axis=1)
@@ -104,7 +109,7 @@ def q_learning(
         checks.between("rate", rate(progress) if callable(rate) else rate, 0, 1)
     check_rule("exploration", exploration, "rl.epsilon_greedy(0.1)")
 
-    source, rng = EnvSource(env), np.random.default_rng(seed)
+    source, rng = EnvSource(env, Reading(action_mask=action_mask)), np.random.default_rng(seed)
     with source.tried() as adapted:
         world = _Numbered(adapted)
         q, visits = np.full(world.shape, float(initial)), np.zeros(world.shape, int)
@@ -112,10 +117,11 @@ def q_learning(
         state = world.reset(int(rng.integers(2**31)))
         for step in range(steps):
             progress = step / steps
-            action = exploration(q[state].copy(), rng, progress)
+            action = exploration(world.scores(q[state]), rng, progress)
             after, reward, terminated, truncated = world.step(action)
             # A time limit is no end of the world: only termination cuts off what follows.
-            target = reward if terminated else reward + discount * max(q[after].tolist())
+            best = max(world.scores(q[after]).tolist())
+            target = reward if terminated else reward + discount * best
             q[state, action] += value_at(rate, progress) * (target - q[state, action])
             visits[state, action] += 1
             state, total = after, total + reward
@@ -132,7 +138,7 @@ class _Numbered:
     """An environment whose states and actions are the rows and columns of a table."""
 
     def __init__(self, adapted: Adapted) -> None:
-        self.env, self.decode = adapted.env, adapted.decode
+        self.adapted, self.env = adapted, adapted.env
         self.ranges = _ranges(self.env.observation_space)
         if not isinstance(adapted.action_space, spaces.Discrete):
             raise ValueError(
@@ -144,8 +150,13 @@ class _Numbered:
         if states * self.shape[1] > MOST_ENTRIES:
             raise ValueError(f"{states:,} states are too many for a table. Use rl.DQN().")
 
+    def scores(self, q: np.ndarray) -> np.ndarray:
+        """A copy of the present state's row, in which illegal actions are out of the question."""
+        illegal = self.adapted.illegal
+        return q.copy() if illegal is None else np.where(illegal, ILLEGAL, q)
+
     def reset(self, seed: int | None = None) -> int:
-        return self._row(self.env.reset(seed=seed)[0])
+        return self._row(self.adapted.reset(seed=seed)[0])
 
     def step(self, action: int) -> tuple[int, float, bool, bool]:
         if not (isinstance(action, int | np.integer) and 0 <= action < self.shape[1]):
@@ -153,20 +164,15 @@ class _Numbered:
                 f"exploration must return a whole number from 0 to {self.shape[1] - 1}, "
                 f"not {action!r}."
             )
-        observation, reward, terminated, truncated, _ = self.env.step(self.decode(action))
-        if not abs(float(reward)) < np.inf:
-            raise ValueError(f"The environment gave the reward {reward}. Rewards must be finite.")
-        return self._row(observation), float(reward), terminated, truncated
+        seen, reward, terminated, truncated, _ = self.adapted.step(action)
+        return self._row(seen), float(reward), terminated, truncated
 
-    def _row(self, observation: Any) -> int:
-        row, parts = 0, [observation] if type(observation) is int else np.ravel(observation)
-        for part, allowed in zip(parts, self.ranges, strict=True):
-            if int(part) not in allowed:
-                raise ValueError(
-                    f"The observation {observation} is not from the observation_space "
-                    f"{self.env.observation_space}. Make the two agree."
-                )
-            row = row * len(allowed) + int(part) - allowed.start
+    def _row(self, seen: np.ndarray) -> int:
+        """From one-hot numbers for each part."""
+        row = first = 0
+        for allowed in self.ranges:
+            row = row * len(allowed) + int(seen[first : first + len(allowed)].argmax())
+            first += len(allowed)
         return row
 
 

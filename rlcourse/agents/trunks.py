@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import keras
+import numpy as np
 from keras import layers
 
 from rlcourse.agents.policies import policy_size
 from rlcourse.maths import checks
-from rlcourse.networks.layers import EachStep, WithLogStd
+from rlcourse.networks.layers import Combined, EachStep, Picked, WithLogStd
 from rlcourse.update.agent import Task, Tensor
 
 
@@ -38,18 +39,31 @@ def trunk(
     def framewise(layer: keras.Layer) -> keras.Layer:
         return EachStep(layer, name=layer.name) if lstm else layer
 
+    def convolved(x: Tensor, name: str) -> Tensor:
+        x = layers.Rescaling(1 / 127.5, offset=-1)(x)
+        for i, (filters, size, stride) in enumerate(_convolutions(min(x.shape[-3:-1])), 1):
+            layer = layers.Conv2D(filters, size, stride, activation="relu", name=f"{name}_conv_{i}")
+            x = framewise(layer)(x)
+        return framewise(layers.Flatten())(x)
+
     if observations is None:
         observations = keras.Input((None, *task.shape) if lstm else task.shape)
     x = observations
     if task.pixels:
-        x = layers.Rescaling(1 / 127.5, offset=-1)(x)
-        for i, (filters, size, stride) in enumerate(_convolutions(min(task.shape[:2])), 1):
-            layer = layers.Conv2D(filters, size, stride, activation="relu", name=f"{name}_conv_{i}")
-            x = framewise(layer)(x)
-    if len(task.shape) > 1:
+        x = convolved(x, name)
+    elif task.pictures:  # each picture's features, then the other numbers
+        places = [picture.places for picture in task.pictures]
+        found = [
+            convolved(Picked(each)(x), f"{name}_picture_{i}") for i, each in enumerate(places, 1)
+        ]
+        rest = np.setdiff1d(np.arange(task.size), np.concatenate(places, axis=None))
+        found += [Picked(rest)(x)] if len(rest) else []
+        x = layers.Concatenate()(found) if len(found) > 1 else found[0]
+    elif len(task.shape) > 1:
         x = framewise(layers.Flatten())(x)
     for i, units in enumerate(hidden, 1):
-        x = layers.Dense(units, "relu" if task.pixels else activation, name=f"{name}_{i}")(x)
+        kind = "relu" if task.pixels or task.pictures else activation
+        x = layers.Dense(units, kind, name=f"{name}_{i}")(x)
     if not lstm:
         return Trunk([observations], x, [])
     before = [keras.Input((lstm,)), keras.Input((lstm,))]
@@ -61,6 +75,9 @@ def trunk(
 def policy_head(task: Task, features: Tensor) -> Tensor:
     """Small first weights make the first policy close to uniform."""
     small = keras.initializers.VarianceScaling(0.01)
+    if len(task.parts) > 1 and not task.separate:
+        scores = layers.Dense(sum(task.parts), kernel_initializer=small, name="policy")(features)
+        return Combined(task.parts, name="policy_combined")(scores)
     scores = layers.Dense(task.actions, kernel_initializer=small, name="policy")(features)
     return scores if policy_size(task) == task.actions else WithLogStd(name="policy_std")(scores)
 

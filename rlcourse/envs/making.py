@@ -1,25 +1,25 @@
 """Make environments from whatever the user gave: an id, a function or an environment."""
 
+import contextlib
 import copy
 import difflib
+from collections.abc import Iterator
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
+from gymnasium.envs.registration import EnvSpec
+from gymnasium.utils import EzPickle
 
+from rlcourse.envs import copying, trying
+from rlcourse.envs.lasting import same_dice
+from rlcourse.envs.reading import Reading
 from rlcourse.envs.spaces import Adapted
-
-_OLD_INTERFACE = (
-    "This environment has the old Gym interface: {}. In Gymnasium, reset(seed=None, options=None) "
-    "returns (observation, info) and step returns (observation, reward, terminated, truncated, "
-    "info). Change it to that, or wrap it in shimmy.GymV21CompatibilityV0."
-)
 
 
 class EnvSource:
     """`source(k)` is an adapted environment for worker k. It can be sent to another process."""
 
-    def __init__(self, env: Any) -> None:
+    def __init__(self, env: Any, reading: Reading | None = None) -> None:
         if isinstance(env, str):
             env = _spec(env)  # an id registered in a notebook is unknown to other processes
         elif not (callable(env) or hasattr(env, "step") or isinstance(env, EnvSpec)):
@@ -27,45 +27,120 @@ class EnvSource:
                 'env must be an id such as "CartPole-v1", a function that makes an environment, '
                 f"or an environment, not {env!r}."
             )
-        self.given = env
+        self.given, self.reading = env, reading or Reading()
         self.name = env.id if isinstance(env, EnvSpec) else ""
+        self.doubts: list[str] = []  # that trying it has raised
+
+    def of(self, env: Any) -> "EnvSource":
+        """Another environment, read in the same way."""
+        return EnvSource(env, self.reading)
 
     def __call__(self, worker: int = 0) -> Adapted:
         given = self.given
         if isinstance(given, EnvSpec):
-            return _adapted(gym.make(given, disable_env_checker=True))
+            return self._adapted(gym.make(given, disable_env_checker=True))
         if callable(given):
-            return _adapted(given())
+            return self._adapted(given())
         if worker == 0:
-            return _adapted(given, borrowed=True)
+            return self._adapted(given, borrowed=True)
         try:
-            return _adapted(copy.deepcopy(given))
+            return self._adapted(copying.copy_of(given))
         except (TypeError, copy.Error) as error:
-            raise TypeError(
-                f"Each worker needs its own environment, and this one cannot be copied ({error}). "
-                "Pass a function that makes one: env=lambda: MyEnv()."
-            ) from None
+            raise TypeError(_NO_COPY.format(error)) from None
 
-    def tried(self, workers: int = 1) -> Adapted:
-        """An environment that has been seen to reset and step as Gymnasium's should."""
-        env = self()
+    def tried(self, workers: int = 1, thoroughly: bool = False) -> Adapted:
+        """An environment that has been seen to reset and step as Gymnasium's should.
+
+        `thoroughly` also plays for a moment, which settles the `reading` and may raise `doubts`.
+        """
+        env, steps = self(), []
         try:
-            _try_one_step(env)
-            if workers > 1 and callable(self.given):
-                with self(1) as other:
-                    if other.unwrapped is env.unwrapped:
-                        raise ValueError(
-                            "The function returns the same environment every time, but each "
-                            "worker needs its own. Make it inside: env=lambda: MyEnv()."
-                        )
+            env.doubts = None
+            if thoroughly or (workers > 1 and callable(self.given)):
+                steps = self._with_a_twin(env, workers, thoroughly)
+            first = trying.try_one_step(env)
+            self.reading = env.reading
+            if thoroughly:
+                self.reading, doubts = trying.settled(env, steps or [first.ravel()])
+                self.doubts += doubts
         except BaseException:
             env.close()
             raise
         self.name = env.env.spec.id if env.env.spec else type(env.unwrapped).__name__
-        return env
+        sample = self._adapted(env.env, env.borrowed)  # under the reading that was settled on
+        sample.offers_a_mask = env.offers_a_mask
+        return sample
+
+    def _with_a_twin(self, env: Adapted, workers: int, play: bool) -> list[Any]:
+        """Hold two against each other. The user's own object is played in only if it must be."""
+        if env.borrowed:
+            try:  # a copy may share a window or a process with the original, so none is closed
+                one, twin = self(1), self(2)
+            except Exception:  # one worker needs no copy
+                return []
+        else:
+            one, twin = env, self(1)
+            if twin.unwrapped is env.unwrapped and workers > 1:
+                raise ValueError(_ALWAYS_THE_SAME)
+            if twin.unwrapped is env.unwrapped:
+                return []
+        with contextlib.nullcontext() if env.borrowed else twin, same_dice():
+            if not play:
+                return []
+            steps, again = trying.trial(one), trying.trial(twin)
+            self.doubts += trying.doubts_of_seeding(steps, again, one)
+            rebuilt = env.borrowed and isinstance(env.unwrapped, EzPickle) and workers > 1
+            if (
+                rebuilt
+                and not trying.differ(steps, again)
+                and trying.differ(steps, trying.trial(env))
+            ):
+                raise TypeError(_NO_COPY.format("a copy is built anew, and plays differently"))
+        return steps
+
+    def _adapted(self, env: Any, borrowed: bool = False) -> Adapted:
+        if not isinstance(env, gym.Env):
+            if isinstance(env, gym.vector.VectorEnv) or hasattr(env, "num_envs"):
+                raise TypeError(
+                    "Pass a single environment, not a vector of them; workers= makes several."
+                )
+            if hasattr(env, "step"):
+                raise TypeError(trying.OLD_INTERFACE.format("it is not a gymnasium.Env"))
+            raise TypeError(f"The env function returned {env!r}. It must return a gymnasium.Env.")
+        for name in ("observation_space", "action_space"):
+            if not isinstance(getattr(env, name, None), gym.Space):
+                raise TypeError(f"The environment needs an {name} from gymnasium.spaces.")
+        return Adapted(env, borrowed, self.reading)
+
+    def __getstate__(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        return vars(self), copying.forgotten(self.given)
+
+    def __setstate__(self, state: tuple[dict[str, Any], dict[str, Any]]) -> None:
+        vars(self).update(state[0])
+        copying.fill(self.given, state[1])
 
 
-EnvSpec = gym.envs.registration.EnvSpec
+_NO_COPY = (
+    "Each worker needs its own environment, and this one cannot be copied ({}). Pass a function "
+    "that makes one: env=lambda: MyEnv()."
+)
+_ALWAYS_THE_SAME = (
+    "The function returns the same environment every time, but each worker needs its own. Make it "
+    "inside: env=lambda: MyEnv()."
+)
+
+
+@contextlib.contextmanager
+def registered(spec: EnvSpec) -> Iterator[None]:
+    """For the moment, its id means this spec."""
+    now, gym.registry[spec.id] = gym.registry.get(spec.id), spec
+    try:
+        yield
+    finally:
+        if now is None:
+            del gym.registry[spec.id]
+        else:
+            gym.registry[spec.id] = now
 
 
 def _spec(name: str) -> EnvSpec:
@@ -82,42 +157,3 @@ def _spec(name: str) -> EnvSpec:
         raise ValueError(
             f"Unknown environment {name!r}. {advice} gymnasium.pprint_registry() lists the ids."
         ) from None
-
-
-def _adapted(env: Any, borrowed: bool = False) -> Adapted:
-    if isinstance(env, gym.vector.VectorEnv):
-        raise TypeError("Pass a single environment, not a vector of them; workers= makes several.")
-    if not isinstance(env, gym.Env):
-        if hasattr(env, "step"):
-            raise TypeError(_OLD_INTERFACE.format("it is not a gymnasium.Env"))
-        raise TypeError(f"The env function returned {env!r}. It must return a gymnasium.Env.")
-    for name in ("observation_space", "action_space"):
-        if not isinstance(getattr(env, name, None), gym.Space):
-            raise TypeError(f"The environment needs an {name} from gymnasium.spaces.")
-    return Adapted(env, borrowed)
-
-
-def _try_one_step(env: Adapted) -> None:
-    try:
-        start = env.env.reset(seed=0)
-    except TypeError as error:
-        if "unexpected keyword" not in str(error):
-            raise
-        raise TypeError(_OLD_INTERFACE.format("reset takes no seed or no options")) from None
-    if not (isinstance(start, tuple) and len(start) == 2 and isinstance(start[1], dict)):
-        raise TypeError(_OLD_INTERFACE.format("reset returns only the observation"))
-    shape = np.shape(env.encode(start[0]))
-    if shape != env.observation_space.shape:
-        raise ValueError(
-            f"reset returned an observation of shape {shape}, which is not from the "
-            f"observation_space {env.env.observation_space}. Make the two agree."
-        )
-    first_action = np.zeros(env.action_space.shape) if env.action_space.shape else 0
-    try:
-        values = len(env.env.step(env.decode(first_action)))
-    except ValueError as error:  # a wrapper unpacked the result before we could
-        if "expected 5, got 4" not in str(error):
-            raise
-        values = 4
-    if values != 5:
-        raise TypeError(_OLD_INTERFACE.format(f"step returns {values} values"))

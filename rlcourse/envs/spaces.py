@@ -1,125 +1,145 @@
-"""Adapt any ordinary Gymnasium environment to the few spaces that agents deal in.
+"""Adapt any ordinary Gymnasium environment to the few spaces that agents deal in."""
 
-Observations become one Box. Actions become Discrete(n) from 0, or a flat Box from -1 to 1.
-"""
-
-import math
-from collections.abc import Callable
+import warnings
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-MOST_ACTIONS = 4096  # combinations of a MultiDiscrete or MultiBinary action
-Convert = Callable[[Any], Any]
+from rlcourse.envs.actions import Actions
+from rlcourse.envs.guards import Breach, reward_of
+from rlcourse.envs.lasting import Snapshot, snapshot
+from rlcourse.envs.observations import Observations
+from rlcourse.envs.reading import Reading
+
+_USUAL = Reading()
 
 
 class Adapted(gym.Wrapper):
-    """The environment as an agent sees it. `encode` and `decode` translate single values."""
+    """The environment as an agent sees it. `encode` and `decode` translate single values.
 
-    def __init__(self, env: gym.Env, borrowed: bool = False) -> None:
+    With an action mask, an observation is flat and ends in one flag for each of the policy's
+    scores: 1 if that is illegal. So the mask goes wherever the observation goes, into replays too.
+    """
+
+    def __init__(self, env: gym.Env, borrowed: bool = False, reading: Reading = _USUAL) -> None:
         super().__init__(env)
         self.borrowed = borrowed  # the user's own object, which is theirs to close
-        self.observation_space, self.encode = _observations(env.observation_space)
-        self.action_space, self.decode = _actions(env.action_space)
-        if self.encode is _same and self.decode is _same:
-            self.step = env.step  # type: ignore[method-assign]
+        self.seen = Observations(env.observation_space, reading.observations, self._doubt)
+        self.actions = Actions(env.action_space, reading)
+        self.reading = Reading(self.seen.kinds, reading.action_mask, reading.actions)
+        self.observation_space, self.action_space = self.seen.space, self.actions.space
+        self.decode = self.actions.decode or (lambda action: action)
+        self.illegal: np.ndarray | None = None  # just now; None without a mask
+        if reading.action_mask:
+            self.illegal, space = np.zeros(self.actions.size, bool), self.seen.space
+            dtype = np.uint8 if space.dtype == np.uint8 else np.float32
+            low, high = np.append(space.low, self.illegal), np.append(space.high, ~self.illegal)
+            with np.errstate(over="ignore"):
+                self.observation_space = spaces.Box(
+                    low.astype(dtype), high.astype(dtype), dtype=dtype
+                )
+        self.doubts: list[str] | None = []  # at most one is told; None to tell none
+        self.last: Snapshot | None = None  # if not None, `close` leaves a snapshot here
+        self._steps = self._episodes = self._began = 0
+        self._closed = self.offers_a_mask = False
+        self._encode, self._decode = self.seen.encode, self.actions.decode
+
+    @property
+    def details(self) -> dict[str, Any]:
+        """What a `Task` cannot tell from the two spaces."""
+        plain = self.reading.actions == "joint"
+        return {
+            "shape": self.seen.space.shape,
+            "pixels": self.seen.pixels,
+            "pictures": self.seen.pictures,
+            "actions": self.actions.size,
+            "parts": () if plain else self.actions.parts,
+            "separate": self.actions.separate,
+            "masked": self.illegal is not None,
+        }
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
-        observation, info = self.env.reset(seed=seed)
-        return self.encode(observation), info
+        return self.begin(*self.env.reset(seed=seed))
+
+    def begin(self, observation: Any, info: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+        self._episodes, self._began = self._episodes + 1, self._steps
+        self.offers_a_mask = isinstance(info, dict) and "action_mask" in info
+        try:
+            return self._flagged(self._encode(observation), observation, info, False), info
+        except Breach as breach:
+            raise type(breach)(self._told(breach)) from None
 
     def step(self, action: Any) -> Any:
-        observation, *rest = self.env.step(self.decode(action))
-        return self.encode(observation), *rest
+        if self.illegal is not None and not self.actions.allows(action, self.illegal):
+            raise ValueError(_ILLEGAL.format(action, self._steps + 1))
+        observation, reward, terminated, truncated, info = self.env.step(
+            self._decode(action) if self._decode else action
+        )
+        self._steps += 1
+        try:
+            if not (isinstance(reward, float | int) and -1e38 < reward < 1e38):
+                reward = reward_of(reward)
+            seen = self._final(observation) if terminated else self._encode(observation)
+            if self.illegal is not None:
+                seen = self._flagged(seen, observation, info, terminated or truncated)
+        except Breach as breach:
+            raise type(breach)(self._told(breach)) from None
+        return seen, reward, terminated, truncated, info
+
+    def encode(self, observation: Any) -> np.ndarray:
+        """One observation from outside an episode. Every action is legal, unless it says which."""
+        try:
+            seen = self._encode(observation)
+            if self.illegal is None:
+                return seen
+            if callable(self.actions.mask):
+                return np.append(seen, np.zeros_like(self.illegal))
+            return np.append(seen, self.actions.illegal(self.env, observation, {}, ended=True))
+        except Breach as breach:
+            raise type(breach)(f"The environment could not give {breach}") from None
+
+    def snapshot(self) -> Snapshot:
+        """Its attributes now, or when it was closed."""
+        return (self.last or {}) if self._closed else snapshot(self.env)
 
     def close(self) -> None:
+        if self.last is not None:
+            self.last = self.snapshot()
+        self._closed = True
         if not self.borrowed:
             self.env.close()
 
+    def _final(self, observation: Any) -> np.ndarray:
+        """Nothing is learned from what follows a termination, so a None or NaN there can pass."""
+        try:
+            return self._encode(observation)
+        except Breach as breach:
+            if observation is not None and not isinstance(breach, FloatingPointError):
+                raise
+            self._doubt(f"{breach} The episode had terminated, so zeros stand in for it.")
+            return np.zeros(self.seen.space.shape, self.seen.space.dtype)
 
-def _same(value: Any) -> Any:
-    return value
+    def _flagged(self, seen: np.ndarray, observation: Any, info: Any, ended: bool) -> np.ndarray:
+        if self.illegal is None:
+            return seen
+        self.illegal = self.actions.illegal(self.env, observation, info, ended)
+        return np.concatenate([seen.ravel(), self.illegal])
 
+    def _doubt(self, what: str) -> None:
+        if self.doubts == []:
+            self.doubts.append(self._told(what))
+            warnings.warn(self.doubts[0], stacklevel=2)
 
-def _observations(space: gym.Space) -> tuple[spaces.Box, Convert]:
-    if isinstance(space, spaces.Box) and space.shape:
-        return _channels_last(space) or (space, _same)
-    if isinstance(space, spaces.Discrete):
-        n, start = int(space.n), int(space.start)
-
-        def one_hot(state: int) -> np.ndarray:
-            vector = np.zeros(n, np.uint8)
-            vector[int(state) - start] = 1
-            return vector
-
-        return spaces.Box(0, 1, (n,), np.uint8), one_hot
-    if not space.is_np_flattenable or _has_text(space):
-        raise ValueError(
-            f"Observations from {space} have no fixed size as numbers, so no agent can use them. "
-            "Turn them into a Box with gymnasium.wrappers.TransformObservation."
-        )
-    flat = spaces.Box(-np.inf, np.inf, (spaces.flatdim(space),), np.float32)
-    return flat, lambda observation: spaces.flatten(space, observation)
-
-
-def _channels_last(space: spaces.Box) -> tuple[spaces.Box, Convert] | None:
-    """Grey images and stacks of frames as (height, width, channels). None for anything else."""
-    shape = space.shape
-    wide = [axis for axis, size in enumerate(shape) if size > 8]
-    is_image = space.dtype == np.uint8 and space.high.max() == 255 and len(wide) >= 2
-    if not is_image or (len(shape) == 3 and wide[0] == 0):
-        return None
-    height, width = wide[-2:]
-
-    def rearranged(image: np.ndarray) -> np.ndarray:
-        moved = np.moveaxis(image, (height, width), (0, 1))
-        return moved.reshape(shape[height], shape[width], -1)
-
-    return spaces.Box(0, 255, rearranged(space.low).shape, np.uint8), rearranged
+    def _told(self, what: Breach | str) -> str:
+        name, step = type(self.env.unwrapped).__name__, self._steps - self._began
+        when = f"On step {step:,}" if step else "At the reset (step 0)"
+        in_all = f" (its step {self._steps:,} in all)" * (self._began > 0)
+        return f"{when} of episode {self._episodes:,}{in_all}, {name} gave {what}"
 
 
-def _has_text(space: gym.Space) -> bool:
-    if isinstance(space, spaces.Dict):
-        return any(map(_has_text, space.spaces.values()))
-    if isinstance(space, spaces.Tuple):
-        return any(map(_has_text, space.spaces))
-    return isinstance(space, spaces.Text)
-
-
-def _actions(space: gym.Space) -> tuple[gym.Space, Convert]:
-    if isinstance(space, spaces.Discrete):
-        start = int(space.start)
-        return spaces.Discrete(int(space.n)), (lambda action: action + start) if start else _same
-    if isinstance(space, spaces.Box):
-        return spaces.Box(-1, 1, (math.prod(space.shape),)), _into_bounds(space)
-    if isinstance(space, spaces.MultiDiscrete | spaces.MultiBinary):
-        counts = getattr(space, "nvec", np.full(space.shape, 2)).ravel().tolist()
-        if math.prod(counts) <= MOST_ACTIONS:
-            first = getattr(space, "start", 0)
-
-            def combination(action: int) -> np.ndarray:
-                digits = np.reshape(np.unravel_index(action, counts), space.shape)
-                return (digits + first).astype(space.dtype)
-
-            return spaces.Discrete(math.prod(counts)), combination
-    raise ValueError(
-        f"No agent can act in {space}. Every agent serves Discrete actions, and MultiDiscrete or "
-        f"MultiBinary ones with up to {MOST_ACTIONS:,} combinations; A3C, DPPO and Reinforce also "
-        "serve Box. Convert the space with gymnasium.wrappers.TransformAction."
-    )
-
-
-def _into_bounds(space: spaces.Box) -> Convert:
-    """Map -1..1 onto the bounds, where there are two, and never leave them."""
-    low, high = space.low.ravel().astype(np.float64), space.high.ravel().astype(np.float64)
-    bounded = (np.abs(low) < 1e30) & (np.abs(high) < 1e30)
-    near, far = np.where(bounded, low, -1), np.where(bounded, high, 1)
-    middle, reach, whole = (near + far) / 2, (far - near) / 2, space.dtype.kind != "f"
-
-    def decode(action: np.ndarray) -> np.ndarray:
-        value = np.minimum(np.maximum(middle + reach * action, low), high)
-        return (value.round() if whole else value).astype(space.dtype).reshape(space.shape)
-
-    return decode
+_ILLEGAL = (
+    "The agent chose action {} on step {:,}, and the mask forbids it. An illegal action has the "
+    "score -1e9: a rule that explores must pass over those, as rl.epsilon_greedy does."
+)

@@ -1,9 +1,8 @@
 """A run's environment, as it was when training ended."""
 
 import contextlib
+import copy
 import dataclasses
-import json
-import types
 import warnings
 from collections.abc import Callable, Iterator
 from functools import cached_property
@@ -13,12 +12,15 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
-from rlcourse.envs.making import EnvSource
+from rlcourse.envs import lasting, rendering
+from rlcourse.envs.making import EnvSource, registered
+from rlcourse.envs.reading import Reading
 from rlcourse.envs.spaces import Adapted
+from rlcourse.envs.trying import differ, trace, trial
+from rlcourse.machinery import describing
+from rlcourse.machinery.remaking import Description, checked_description, described, source_of
 from rlcourse.recording.sealing import Sealed
 from rlcourse.update.experience import Task
-
-Description = dict[str, Any]  # an id and its arguments, as plain data
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,11 +31,17 @@ class GivenEnv:
     sample: Adapted
 
     @classmethod
-    def tried(cls, env: Any, workers: int, task: Task | None = None) -> "GivenEnv":
-        source = EnvSource(env)
-        sample = source.tried(workers) if task is None else fitting(source, task, workers)
+    def tried(
+        cls, env: Any, reading: Reading, workers: int, task: Task | None = None
+    ) -> "GivenEnv":
+        source = EnvSource(env, reading)
+        sample = source.tried(workers, True) if task is None else fitting(source, task, workers)
         sample.close()
         return cls(source, sample)
+
+    @property
+    def reading(self) -> Reading:
+        return self.make.reading
 
     @property
     def name(self) -> str:
@@ -66,7 +74,12 @@ class KeptEnv:
         references: dict[str, float] | None = None,
         description: Description | None = None,
         in_use: bool = False,
+        reading: Reading | None = None,
     ) -> None:
+        self._reading = Sealed(source.reading if source else reading or Reading())
+        self.words = describing.of_env(sample) if sample else {}
+        self.used: lasting.Snapshot = {}  # worker 0's
+        self._lost: list[str] = []  # state that matters, and that a file could not hold
         self.in_use, self.arguments = in_use, sample and described(sample)
         self.name, self._references, self._description = name, references, description
         self._given = None if source is None else Sealed(_resolved(source.given))
@@ -76,31 +89,98 @@ class KeptEnv:
         self._world = Sealed(bare if {"reference_returns", "sketch"} & set(dir(bare)) else None)
 
     @classmethod
-    def restored(
-        cls, name: str, references: dict[str, float], description: Any, env: Any, task: Task
-    ) -> "KeptEnv":
+    def restored(cls, stored: dict[str, Any], env: Any, mask: Any, task: Task) -> "KeptEnv":
         """A loaded run's: `env`, or else the described one if it is still the same."""
+        name, description, saved = str(stored["env_name"]), stored["env"], stored["reading"]
+        references = {str(name): float(level) for name, level in stored["references"].items()}
+        mask = mask or (_mask_not_given if saved["action_mask"] == "function" else None)
+        reading = Reading(saved["observations"], mask or saved["action_mask"], saved["actions"])
+        kept = cls(name, references=references, description=description, reading=reading)
         if env is not None:
-            with fitting(source := EnvSource(env), task) as sample:
-                return cls(source.name, source, sample)
-        with contextlib.suppress(Exception):  # then using the environment asks for env=
-            trace = description["trace"]
-            with fitting(source := _source_of(description), task) as sample:
-                if trace is None or np.allclose(_trace(sample), trace, 1e-4, 1e-4):
-                    return cls(name, source, sample, references, description)
-        return cls(name, references=references, description=description)
+            with fitting(source := EnvSource(env, reading), task) as sample:
+                kept = cls(source.name, source, sample)
+        else:
+            with contextlib.suppress(Exception):  # then using the environment asks for env=
+                then = description["trace"]
+                with fitting(source := source_of(description, reading), task) as sample:
+                    sample.doubts = None
+                    if then is None or np.allclose(trace(sample), then, 1e-4, 1e-4):
+                        kept = cls(name, source, sample, references, description)
+        kept.words = {str(k): str(text) for k, text in stored["words"].items()} or kept.words
+        kept.carried = lasting.from_numbers(stored["carried"])
+        kept._lost = [*map(str, stored["lost"])]
+        return kept
+
+    def contents(self) -> dict[str, Any]:
+        """For a file."""
+        reading, numbers = self.reading, lasting.as_numbers(self.carried)
+        mask = "function" if callable(reading.action_mask) else bool(reading.action_mask)
+        lost = self._lost or sorted(self.carried.keys() - numbers.keys())
+        if lost and not self._lost and not self._plays_differently(lasting.from_numbers(numbers)):
+            lost = []
+        return {
+            "env_name": self.name,
+            "env": self.description,
+            "references": self.references,
+            "reading": vars(reading) | {"action_mask": mask},
+            "words": self.words,
+            "carried": numbers,
+            "lost": lost,
+        }
+
+    @property
+    def reading(self) -> Reading:
+        return self._reading.for_one_use()
 
     @property
     def can_be_made(self) -> bool:
         return self._given is not None
 
-    def make(self, worker: int) -> Adapted:
-        return self.open()
+    def make(self, worker: int = 0) -> Adapted:
+        """A new one, as a worker was given it."""
+        with self._source() as source:
+            env = source()
+        env.doubts = None  # training has told them
+        return env
 
     def kept(self, in_use: bool) -> "KeptEnv":
         return self
 
-    def open(self) -> Adapted:
+    def after(self, used: lasting.Snapshot) -> "KeptEnv":
+        """The same, for a run whose worker 0 has left its environment in that state."""
+        if not used:
+            return self
+        later = copy.copy(self)
+        later.used, later._lost = used, []
+        vars(later).pop("carried", None)
+        return later
+
+    @cached_property
+    def carried(self) -> lasting.Carried:
+        """The state that training left behind, and that a new environment lacks."""
+        if self.used and self._given and not self._given.shares(gym.Env):
+            with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
+                return lasting.lasting(self.used, self.make)
+        return {}
+
+    @contextlib.contextmanager
+    def open(self, drawn: bool = False) -> Iterator[Adapted]:
+        """A new one, with the state that training left behind."""
+        carried = self.carried
+        with contextlib.ExitStack() as closing:
+            with self._source() as source:
+                env = closing.enter_context(rendering.drawing(source) if drawn else source())
+            env.doubts = None
+            lasting.carry(env.env, carried)
+            if self._lost:
+                warnings.warn(_LOST.format(self._lost[0].partition(" ")[2]), stacklevel=4)
+            yield env
+
+    @contextlib.contextmanager
+    def _source(self) -> Iterator[EnvSource]:
+        reading = self.reading
+        if self._given is None and reading.action_mask is _mask_not_given:
+            _mask_not_given(None)
         if self._given is None:
             raise LookupError(
                 f"This run's environment ({self.name or 'your own'}) was made or changed by code, "
@@ -115,16 +195,24 @@ class KeptEnv:
             warnings.warn(
                 f"This run's {self.name} cannot be copied, so it is used as it is now, with any "
                 "change made since training. To avoid that, train on a function that makes it.",
-                stacklevel=4,
+                stacklevel=7,
             )
         spec = self._registered.for_one_use()
-        with _registered(spec) if spec else contextlib.nullcontext():
-            return EnvSource(self._given.copy() if self.in_use else self._given.for_one_use())()
+        with registered(spec) if spec else contextlib.nullcontext():
+            yield EnvSource(
+                self._given.copy() if self.in_use else self._given.for_one_use(), reading
+            )
+
+    def _plays_differently(self, fewer: lasting.Carried) -> bool:
+        with self.open() as whole, self.make() as other, lasting.same_dice():
+            lasting.carry(other.env, fewer)
+            plays = trial(whole), trial(other)
+        return differ(*plays)
 
     @cached_property
     def encode(self) -> Callable[[Any], Any]:
         """From an observation as the environment gives it to what the agent stores."""
-        with warnings.catch_warnings(action="ignore"), self.open() as env:
+        with warnings.catch_warnings(action="ignore"), self.make() as env:
             encode = env.encode
         return encode
 
@@ -148,20 +236,8 @@ class KeptEnv:
         if self._description is not None or self._given is None:
             return self._description
         with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
-            return self._checked_description()
+            return checked_description(self.make)
         return None
-
-    def _checked_description(self) -> Description | None:
-        with self.open() as mine, self.open() as again:
-            description, trace = described(mine), None
-            if description is not None:
-                trace, source = _trace(mine), _source_of(description)
-                repeats = np.array_equal(trace, _trace(again))  # or else a seed does not fix it
-                with source() as new, source() as used:
-                    differs = not np.array_equal(trace, _trace(used))
-                    if (repeats and differs) or _was_changed(mine, new, used):
-                        return None
-        return description and description | {"trace": trace if repeats else None}
 
 
 def fitting(source: EnvSource, task: Task, workers: int = 1) -> Adapted:
@@ -173,38 +249,6 @@ def fitting(source: EnvSource, task: Task, workers: int = 1) -> Adapted:
     return made
 
 
-def described(env: Adapted) -> Description | None:
-    """The id and arguments that make `env` again, if plain data is enough for that."""
-    spec = env.env.spec
-    if spec is None or spec.additional_wrappers:
-        return None
-    arguments = {name: value for name, value in spec.kwargs.items() if name != "render_mode"}
-    try:
-        json.dumps(arguments)
-    except (TypeError, ValueError):
-        return None
-    return {"id": spec.id, "kwargs": arguments, "max_episode_steps": spec.max_episode_steps}
-
-
-def _source_of(description: Description) -> EnvSource:
-    # Only an id that is registered here: Gymnasium would import a module named in any other.
-    settings = {key: description[key] for key in ("kwargs", "max_episode_steps")}
-    return EnvSource(dataclasses.replace(gym.registry[description["id"]], **settings))
-
-
-@contextlib.contextmanager
-def _registered(spec: EnvSpec) -> Iterator[None]:
-    """For the moment, its id means what it did in training."""
-    now, gym.registry[spec.id] = gym.registry.get(spec.id), spec
-    try:
-        yield
-    finally:
-        if now is None:
-            del gym.registry[spec.id]
-        else:
-            gym.registry[spec.id] = now
-
-
 def _resolved(given: Any) -> Any:
     """An id's entry point may be the name of a class that a later cell defines again."""
     if isinstance(given, EnvSpec) and isinstance(given.entry_point, str):
@@ -213,43 +257,14 @@ def _resolved(given: Any) -> Any:
     return given
 
 
-def _trace(env: Adapted) -> np.ndarray:
-    """A few numbers for each step of one fixed play."""
-    rng, space, rows = np.random.RandomState(0), env.action_space, []
-    env.reset(seed=0)
-    for _ in range(30):
-        action = rng.uniform(-1, 1, space.shape) if space.shape else rng.randint(space.n)  # type: ignore[attr-defined]
-        seen, reward, terminated, truncated, _ = env.step(action)
-        flat = np.ravel(seen)
-        rows.append([flat @ np.linspace(1, 2, len(flat)), reward, terminated, truncated])
-        if terminated or truncated:
-            env.reset()
-    return np.array(rows, float)
-
-
-def _was_changed(mine: Adapted, new: Adapted, used: Adapted) -> bool:
-    """Whether an attribute differs that playing does not change, as `new` and `used` show."""
-
-    def attributes(env: Adapted) -> dict[str, Any]:
-        env.reset(seed=0)
-        has_limit = env.env.has_wrapper_attr("_max_episode_steps")
-        limit = has_limit and env.env.get_wrapper_attr("_max_episode_steps")
-        return vars(env.unwrapped) | {"limit": limit, "spec": None, "render_mode": None}
-
-    ours, fresh, played = map(attributes, (mine, new, used))
-    return any(
-        _equal(fresh[name], played.get(name)) and not _equal(value, fresh[name])
-        if name in fresh
-        else hasattr(new.unwrapped, name)  # it hides a method or a constant of the class
-        for name, value in ours.items()
+def _mask_not_given(env: Any) -> None:
+    raise LookupError(
+        "This run's actions were masked by a function, and a saved file holds no code. Pass it "
+        "back: rl.load(path, action_mask=...), with env=... too if that is your own."
     )
 
 
-def _equal(one: Any, other: Any) -> bool:
-    if isinstance(one, types.FunctionType):  # a sealed copy is another object
-        return one.__code__ == getattr(other, "__code__", None)
-    try:
-        np.testing.assert_equal(one, other)
-    except Exception:
-        return False
-    return True
+_LOST = (
+    "In training, this environment gathered state that changes how it plays ({}). A file holds "
+    "only numbers and arrays, so that starts anew here. To use one that has it, pass env=."
+)

@@ -67,5 +67,5 @@ def evaluate(recording: Recording, network: Network, env: Any, pull: Pull) -> No
     if all(returns.mean() > each.mean for each in recording.evaluations if each.steps > since):
         weights = pull.weights.copy()
         if pull.moments is not None:
-            weights = ScaledWeights.of(weights, scaling_from(pull.moments, network.task.shape))
+            weights = ScaledWeights.of(weights, scaling_from(pull.moments, network.task.stored))
     recording.evaluations.append(Evaluation(pull.steps, pull.version, returns, weights))

@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rlcourse.machinery import resuming
+from rlcourse.envs.actions import UNSERVED
+from rlcourse.envs.reading import Kinds, Mask, Reading
+from rlcourse.machinery import resuming, stock
 from rlcourse.machinery.kept_env import GivenEnv
 from rlcourse.machinery.monitoring import Condition
-from rlcourse.machinery.rebuilding import Blueprint, Rebuilt, differentiator_for
+from rlcourse.machinery.rebuilding import Blueprint, Rebuilt, check_behaviour, differentiator_for
 from rlcourse.machinery.record import Record
 from rlcourse.machinery.session import Session
 from rlcourse.machinery.terms import Terms, check_agent, overridden
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
     from rlcourse.networks.differentiation import Differentiator
 
 MEMORY_MB = 256
+MOST_WORKERS = 1024  # each has an environment of its own, and perhaps a replay
 
 
 def plan(
@@ -42,6 +45,8 @@ def plan(
     memory_mb: float | None,
     callback: Condition | None,
     evaluate_every: int | None,
+    observations: Kinds,
+    action_mask: Mask,
 ) -> Session:
     check_agent(agent)
     _check_arguments(workers, seed, runner, resume, memory_mb)
@@ -51,7 +56,13 @@ def plan(
     seed = int(seed if seed is not None else earlier.seed if earlier else 0)
     runner = runner or (earlier.runner if earlier else Simulated())
     workers = workers or (resume.recipe.workers if earlier else runner.workers)
-    given = GivenEnv.tried(env, workers or 2)
+    checks.whole("workers", workers or 1, most=MOST_WORKERS)
+    reading = Reading(observations, action_mask, _how_parts_are_chosen(agent))
+    if earlier is not None:
+        said = {name: each for name, each in vars(reading).items() if each is not None}
+        reading = dataclasses.replace(earlier.env.reading, **said)
+        reading = dataclasses.replace(reading, actions=earlier.env.reading.actions)
+    given = GivenEnv.tried(env, reading, workers or 2)
     task = Task.of(given.sample)
     _check_actions(agent, task, given.sample.env.action_space)
     name = str(name or (earlier.name if earlier else f"{type(agent).__name__} on {given.name}"))
@@ -66,6 +77,9 @@ def plan(
         was, first = (earlier.agent.copy(), earlier.recipe.copy()), earlier.state.steps
         recipe = resuming.with_spans(was, (agent, recipe), (first, first + steps))
     differentiator, blueprint = _built(agent, task, seed, given, earlier)
+
+    for doubt in given.make.doubts:
+        warnings.warn(doubt, stacklevel=3)
 
     if earlier is None:
         state = new_state(first_weights(differentiator, seed), recipe, task.size)
@@ -83,10 +97,20 @@ def plan(
     if evaluate_every is not None:
         recording.evaluate_every = evaluate_every
     if recording.evaluate_every:
-        given.kept(in_use=True).open().close()  # so that one that cannot be copied fails now
+        given.kept(in_use=True).make().close()  # so that one that cannot be copied fails now
     terms = Terms(agent, recipe, differentiator, given, seed, runner, state.steps + steps)
-    session.enter(terms, restart=True, new_env=bool(earlier and given.differs_from(earlier.env)))
+    new_env = bool(earlier and given.differs_from(earlier.env))
+    session.enter(terms, restart=True, new_env=new_env, earlier=earlier.env if earlier else None)
     return session
+
+
+def _how_parts_are_chosen(agent: Agent) -> Any:
+    """See `Reading`. Q-values, and the losses of a user's agent, need one number for an action."""
+    if stock.is_class(type(agent)) and agent.continuous:
+        return "parts"
+    builds = getattr(agent.build, "__module__", "").removeprefix("rlcourse.agents.")
+    has_policy = builds in ("a3c", "acer", "dppo", "reinforce")
+    return "product" if has_policy and getattr(agent, "network", None) is None else "joint"
 
 
 def _built(
@@ -98,6 +122,7 @@ def _built(
         old.check(differentiator.network, resuming.ADVICE)
     else:
         differentiator = differentiator_for(agent, task, seed)
+    check_behaviour(differentiator, resumed=earlier is not None)
     new = Blueprint.of(differentiator.network, env.sample.observation_space)
     return differentiator, dataclasses.replace(new, layout=old.layout) if old else new
 
@@ -159,3 +184,5 @@ def _check_actions(agent: Agent, task: Task, space: object) -> None:
             f"{type(agent).__name__} needs discrete actions, but this environment's are "
             f"continuous: {space}. A3C, DPPO and Reinforce can serve them."
         )
+    if task.separate and not getattr(agent, "continuous", False):
+        raise ValueError(UNSERVED.format(space))

@@ -1,6 +1,5 @@
 """Use a trained network: play episodes with it, or hand it over as a Keras model."""
 
-import os
 import warnings
 import zlib
 from collections.abc import Sequence
@@ -9,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from rlcourse.envs.rendering import frame
 from rlcourse.machinery.rebuilding import Rebuilt
 from rlcourse.maths import checks
 from rlcourse.maths.exploration import best_action
@@ -25,7 +25,9 @@ class Played:
     """One episode of T steps. Observations, outputs, states and frames have T + 1 entries."""
 
     observations: np.ndarray  # as the agent stores them
-    actions: np.ndarray  # as the agent chose them: from 0, or from -1 to 1
+    actions: (
+        np.ndarray
+    )  # as the agent chose them: from 0, in a row if they have parts; or from -1 to 1
     rewards: np.ndarray
     outputs: list[np.ndarray]  # one array for each of the agent's heads
     states: np.ndarray  # a recurrent network's state before each observation
@@ -68,6 +70,10 @@ class Greedy:
     def act(self, scores: np.ndarray, actor: Actor) -> Any:
         if actor.task.continuous:
             return scores[: actor.task.actions]
+        if actor.task.separate:
+            return np.array(
+                [best_action(row, actor.rng) for row in np.split(scores, actor.task.choices)]
+            )
         return best_action(scores, actor.rng)
 
 
@@ -92,36 +98,21 @@ def returns(player: Actor, episodes: int, max_steps: int) -> np.ndarray:
 
 def episode(player: Actor, max_steps: int, frames: bool) -> Played:
     checks.whole("max_steps", max_steps)
-    env = player.env.unwrapped
-    if frames and "rgb_array" not in env.metadata.get("render_modes", ()):
-        raise ValueError(
-            f'{type(env).__name__} cannot draw itself: "rgb_array" is not among its render_modes. '
-            "run.play(frames=False) gives the episode as numbers."
-        )
-    mode, pictures = env.render_mode, Frames()
+    pictures = Frames()
     steps: list[Rollout] = []
-    # Or pygame looks for a screen and a sound card, and complains where there is none.
-    drivers = {"SDL_VIDEODRIVER", "SDL_AUDIODRIVER"} - set(os.environ)
-    try:
-        os.environ.update(dict.fromkeys(drivers, "dummy"))
-        env.render_mode = "rgb_array" if frames else mode
-        player.begin_episode()
-        while True:
-            if frames:
-                pictures.append(env.render())
-            if player.observation is None or len(steps) == max_steps:
-                break
-            steps.append(player.rollout(1))
-    finally:
-        env.render_mode = mode
-        for name in drivers:
-            del os.environ[name]
-    observations = np.concatenate([steps[0].observations[:1], *(s.observations[1:] for s in steps)])
+    player.begin_episode()
+    while True:
+        if frames:
+            pictures.append(frame(player.env))
+        if player.observation is None or len(steps) == max_steps:
+            break
+        steps.append(player.rollout(1))
+    stored = np.concatenate([steps[0].observations[:1], *(s.observations[1:] for s in steps)])
     return Played(
-        observations,
+        player.task.split(stored)[0],
         np.concatenate([step.actions for step in steps]),
         np.concatenate([step.rewards for step in steps]),
-        player.predict(steps[0]._replace(observations=observations)),
+        player.predict(steps[0]._replace(observations=stored)),
         np.array([*(step.state for step in steps), player.state]),
         pictures,
         steps[-1].terminated,
@@ -147,7 +138,7 @@ def keras_model(rebuilt: Rebuilt, weights: np.ndarray, scaling: Scaling | None) 
         variable.assign(value)
     if scaling is None:
         return model
-    mean, scale = scaling
+    mean, scale = (network.task.split(each)[0] for each in scaling)
     raw = keras.Input(network.task.shape)
     scaled = keras.layers.Rescaling(scale.tolist(), (-mean * scale).tolist())(raw)
     return keras.Model(raw, model(keras.ops.clip(scaled, -float(LIMIT), float(LIMIT))))

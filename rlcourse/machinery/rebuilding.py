@@ -4,6 +4,7 @@ import contextlib
 import copy
 import functools
 import threading
+import warnings
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ import numpy as np
 
 from rlcourse.machinery import stock
 from rlcourse.machinery.settings import Missing
+from rlcourse.maths.exploration import ILLEGAL
 from rlcourse.recording.sealing import Sealed
 from rlcourse.update.agent import Agent, Task
 from rlcourse.update.layout import Layout
@@ -53,6 +55,25 @@ def compiling_once() -> Iterator[None]:
         _kept.reset(token)
 
 
+def check_behaviour(differentiator: "Differentiator", resumed: bool = False) -> None:
+    """Refuse a network that would not train as in Keras. A run that began with it goes on."""
+    from rlcourse.networks.behaviour import problem_with
+
+    agent, task, heads = differentiator.agent, differentiator.task, differentiator.heads
+    if task.masked and (size := next(iter(heads.values()))) != task.actions:
+        raise ValueError(
+            f"A mask needs one score for each of the {task.actions} actions in the agent's first "
+            f"output, and that has {size}."
+        )
+    if stock.is_agent(agent):
+        return
+    takes_logits = getattr(agent.act, "__module__", "").startswith("rlcourse.agents.")
+    if problem := problem_with(differentiator.network, heads, takes_logits):
+        if not resumed:
+            raise ValueError(f"This network cannot be used: {problem}")
+        warnings.warn(f"This run's network has a fault: {problem}", stacklevel=5)
+
+
 def _new(*arguments: Any) -> "Differentiator":
     from rlcourse.networks.differentiation import Differentiator
 
@@ -77,6 +98,8 @@ class Blueprint:
         seen = np.array([rng.uniform(-size, size, space.shape) for size in sizes])
         seen = rng.uniform(0, 256, seen.shape) if network.task.dtype == "uint8" else seen
         seen = np.clip(seen, space.low, space.high).astype(network.task.dtype)
+        if network.task.masked:
+            seen[:, network.task.size :] = 0
         return cls(network.layout, network.fixed, seen, _fingerprint(network, seen))
 
     def check(self, network: "Network", advice: str) -> None:
@@ -105,7 +128,8 @@ def _fingerprint(network: "Network", seen: np.ndarray) -> Any:
     weights = [rng.standard_normal(s).ravel() / np.sqrt(np.prod(s[:-1])) for s in shapes]
     with contextlib.suppress(Exception), np.errstate(all="ignore"):
         predict = network.for_predicting(np.concatenate(weights, dtype=np.float32))
-        return np.nan_to_num(np.hstack(predict(seen, network.initial_state)), posinf=0, neginf=0)
+        outputs = np.hstack(predict(seen, network.initial_state))
+        return np.nan_to_num(outputs * (outputs != ILLEGAL), posinf=0, neginf=0)
     return None
 
 

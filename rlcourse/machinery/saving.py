@@ -1,8 +1,10 @@
 """A run's record as a file, and back. docs/files.md describes the format."""
 
 import dataclasses
+import math
 from typing import Any
 
+from rlcourse.envs.actions import MOST_ACTIONS
 from rlcourse.machinery.kept_env import KeptEnv
 from rlcourse.machinery.rebuilding import Blueprint, Rebuilt
 from rlcourse.machinery.record import Record
@@ -12,7 +14,7 @@ from rlcourse.recording.archive import FilePath
 from rlcourse.recording.contents import Content, expect
 from rlcourse.recording.history import Leg, Setup
 from rlcourse.recording.sealing import Sealed
-from rlcourse.update.experience import Task
+from rlcourse.update.experience import Picture, Task
 from rlcourse.update.server import Recipe
 
 
@@ -27,7 +29,7 @@ def write(record: Record, path: FilePath) -> None:
         "seconds": record.seconds,
         "task": dataclasses.asdict(record.task),
         "network": {name: each for name, each in vars(blueprint).items() if name != "layout"},
-        **_of_env(record.env),
+        **record.env.contents(),
         "state": record.state.arrays(),
         "memories": record.memories,
         "recording": contents.of_recording(record.recording) | {"legs": legs},
@@ -36,6 +38,7 @@ def write(record: Record, path: FilePath) -> None:
 
 
 def read(path: FilePath, env: Any, code: dict[str, Any]) -> Record:
+    mask = code.pop("action_mask", None)
     decode = Decoder(code)
     with archive.reading(path) as content:
         stored = content["recording"]["legs"]
@@ -45,7 +48,7 @@ def read(path: FilePath, env: Any, code: dict[str, Any]) -> Record:
                     f"{path} comes from {len(stored)} calls to train or change, so {place}= takes "
                     f"one value or a list of {len(stored)}, not of {len(given)}."
                 )
-        task = Task(**content["task"] | {"shape": tuple(map(int, content["task"]["shape"]))})
+        task = _to_task(content["task"])
         blueprint = Blueprint(contents.to_layout(content["recording"]), **content["network"])
         seed = int(content["seed"])
         legs = [
@@ -55,8 +58,9 @@ def read(path: FilePath, env: Any, code: dict[str, Any]) -> Record:
         expect(legs[0].first == 0, "the rules")
         agent, recipe = legs[-1].code.original
         expect((agent is None) == bool(content["own_loop"]), "the agent")
-        kept = _to_env(content)
-        earlier_envs = [leg["setup"]["env"] and _to_env(leg["setup"]["env"]) for leg in stored[:-1]]
+        earlier_envs = [leg["setup"]["env"] for leg in stored[:-1]]
+        for each in filter(None, [content, *earlier_envs]):  # so that damage shows as damage
+            KeptEnv.restored(each | {"env": None}, None, None, task)
         record = Record(
             Sealed(agent),
             task,
@@ -76,32 +80,39 @@ def read(path: FilePath, env: Any, code: dict[str, Any]) -> Record:
         raise TypeError(
             f"This run has no code of yours to restore as {unused[0]}=. It takes {takes}."
         )
+    if mask is not None and not task.masked:
+        raise TypeError("This run was trained without an action mask, so leave out action_mask=.")
     if decode.unlike:
         raise ValueError(decode.unlike[0])
     for k, earlier in enumerate(earlier_envs):  # a fork may need them
         if earlier:
-            restored = KeptEnv.restored(*earlier, env[k] if isinstance(env, list) else None, task)
+            restored = KeptEnv.restored(
+                earlier, env[k] if isinstance(env, list) else None, mask, task
+            )
             # One that cannot be made is taken to be the next leg's, unless that is known to differ.
             if restored.can_be_made or legs[k + 1].setup.new_env:
                 setup = dataclasses.replace(legs[k].setup, env=restored)
                 legs[k] = dataclasses.replace(legs[k], setup=setup)
     last = env[-1] if isinstance(env, list) else env
-    return dataclasses.replace(record, env=KeptEnv.restored(*kept, last, task))
+    return dataclasses.replace(record, env=KeptEnv.restored(content, last, mask, task))
 
 
-def _of_env(env: KeptEnv) -> Content:
-    return {"env_name": env.name, "env": env.description, "references": env.references}
+def _to_task(stored: Content) -> Task:
+    def whole(numbers: Any) -> Any:
+        return tuple(map(int, numbers))
 
-
-def _to_env(stored: Content) -> tuple[str, dict[str, float], Any]:
-    references = {str(name): float(level) for name, level in stored["references"].items()}
-    return str(stored["env_name"]), references, stored["env"]
+    pictures = tuple(Picture(int(a), whole(b), whole(c)) for a, b, c in stored["pictures"])
+    shapes = {"shape": whole(stored["shape"]), "parts": whole(stored["parts"])}
+    task = dataclasses.replace(Task(**stored | shapes), pictures=pictures)
+    sizes = [each.start + math.prod(each.shape) for each in pictures]
+    expect(max(sizes, default=0) <= task.size, "the pictures")
+    return task
 
 
 def _of_leg(leg: Leg) -> Content:
     encode, (agent, recipe) = Encoder(), leg.code.copy()
     code = {"agent": encode(agent, "agent"), "recipe": encode(recipe, "recipe")}
-    runner, env = Encoder()(leg.setup.runner, "runner"), leg.setup.env and _of_env(leg.setup.env)
+    runner, env = Encoder()(leg.setup.runner, "runner"), leg.setup.env and leg.setup.env.contents()
     setup = vars(leg.setup) | {"runner": runner, "env": env}
     return {"first": leg.first, "own_length": leg.own_length, "setup": setup} | code
 
@@ -111,7 +122,15 @@ def _to_leg(
 ) -> Leg:
     agent, recipe = decode(stored["agent"], place), decode(stored["recipe"], place)
     expect(isinstance(recipe, Recipe), "the rules")
-    sizes = [task.actions, *getattr(agent, "hidden", ()), getattr(agent, "lstm", 0)]
+    sizes = [
+        sum(task.parts) or task.actions,
+        *getattr(agent, "hidden", ()),
+        getattr(agent, "lstm", 0),
+    ]
+    expect(
+        task.separate or not task.parts or task.actions == math.prod(task.parts) <= MOST_ACTIONS,
+        "the actions",
+    )
     own_network = decode.places & {"agent", "network"}
     expect(bool(own_network) or max(sizes) <= blueprint.layout.size, "the network's size")
     code, own_length = Sealed((agent, recipe)), bool(stored["own_length"])

@@ -15,6 +15,7 @@ from rlcourse.machinery.kept_env import KeptEnv
 from rlcourse.machinery.monitoring import Condition, Monitor
 from rlcourse.machinery.rebuilding import Blueprint, Rebuilt
 from rlcourse.machinery.record import Record
+from rlcourse.machinery.supply import Supply
 from rlcourse.machinery.terms import Terms
 from rlcourse.recording.history import Leg, Setup
 from rlcourse.recording.recording import Recording
@@ -46,8 +47,15 @@ class Session:
         self.monitor = Monitor(self.recording, self.callback)
         self.paused: Simulation | None = None  # workers that wait to go on
 
-    def enter(self, terms: Terms, restart: bool = False, new_env: bool = False) -> None:
-        """Begin a leg: from the next update on, these terms hold. `restart` makes new workers."""
+    def enter(
+        self,
+        terms: Terms,
+        restart: bool = False,
+        new_env: bool = False,
+        earlier: KeptEnv | None = None,
+    ) -> None:
+        """Begin a leg: from the next update on, these terms hold. `restart` makes new workers.
+        A resumed run takes over the state of the `earlier` environment."""
         state, recording, old = self.state, self.recording, vars(self).get("terms")
         if old is not None and terms.env is not old.env:
             recording.retire_env(old.env.kept(in_use=True))
@@ -63,22 +71,37 @@ class Session:
         recording.exact &= terms.runner.exact or terms.recipe.workers == 1
         state.next_checkpoint = state.pushes  # a stretch is rebuilt under one leg's rules
 
+        if old is None or new_env:
+            carried = earlier.carried if earlier and not new_env else {}
+            self.supply: Supply = Supply(terms.env.make, carried)
+        self.supply.make = terms.env.make
         self.terms: Terms = dataclasses.replace(terms, rebuilt=rebuilt)
         self._evaluated_in: KeptEnv | None = None
         if restart or self.paused is None:
             self.close()
-            self.job = self._new_job()
+            self._restart()
         else:
             vars(self.job).update(vars(self._new_job()), first_step=self.job.first_step)
             self.paused.follow(new_env, new_seed=old is not None and terms.seed != old.seed)
         self._safe = state.copy()
+
+    def _restart(self) -> None:
+        """New workers get new environments, with the state that the last ones had."""
+        if self.supply.first is not None:
+            self.supply.carried = self._env_now().carried
+        self.job: Job = self._new_job()
+
+    def _env_now(self) -> KeptEnv:
+        self._evaluated_in = self._evaluated_in or self.terms.env.kept(in_use=True)
+        return self._evaluated_in.after(self.supply.snapshot())
 
     def _new_job(self) -> Job:
         terms, recording = self.terms, self.recording
         return Job(
             agent=terms.agent,
             differentiator=terms.differentiator,
-            make_env=terms.env.make,
+            make_env=self.supply,
+            on_env_closed=self.supply.closed,
             recipe=terms.recipe,
             layout=recording.layout,
             seed=terms.seed,
@@ -127,7 +150,7 @@ class Session:
             if simulation is not None:
                 simulation.play(chosen)
             else:
-                self.job = self._new_job()
+                self._restart()
                 self.terms.runner.run(self.job, self.state, recording)
 
     @contextlib.contextmanager
@@ -194,16 +217,17 @@ class Session:
                 recording.due.append(Server(self.state, self.job.recipe, self.job.layout).pull())
 
     def _evaluate(self, pull: Any) -> None:
-        self._evaluated_in = env = self._evaluated_in or self.terms.env.kept(in_use=True)
-        monitoring.evaluate(self.recording, self.terms.differentiator.network, env, pull)
+        network = self.terms.differentiator.network
+        monitoring.evaluate(self.recording, network, self._env_now(), pull)
 
     def sealed(self, in_use: bool = False) -> Record:
         """What a `Run` is made from. `in_use`: training may go on, so all is copied."""
         terms = self.terms
+        env = terms.env.kept(in_use and not self.finished).after(self.supply.snapshot())
         record = Record(
             Sealed(terms.agent), terms.differentiator.task, Sealed(terms.recipe), self.state,
             self.recording, self.name, terms.seed, self.seconds, terms.runner,
-            terms.env.kept(in_use and not self.finished), self.blueprint, self.memories,
+            env, self.blueprint, self.memories,
         )  # fmt: skip
         return record.copy() if in_use else record
 

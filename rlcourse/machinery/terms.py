@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from rlcourse.machinery import resuming
 from rlcourse.machinery.kept_env import GivenEnv, KeptEnv
-from rlcourse.machinery.rebuilding import Blueprint, differentiator_for
+from rlcourse.machinery.rebuilding import Blueprint, check_behaviour, differentiator_for
 from rlcourse.maths.clipping import ClipRule
 from rlcourse.maths.optimizers import Optimizer, check_optimizer
 from rlcourse.maths.rules import StaleRule, check_rule, drop_stale
@@ -59,7 +59,9 @@ def changed(
         recipe = dataclasses.replace(recipe, lag=new.recipe.lag)
     if env is not None:
         task = terms.differentiator.task
-        new = dataclasses.replace(new, env=GivenEnv.tried(env, old.workers, task))
+        new = dataclasses.replace(
+            new, env=GivenEnv.tried(env, terms.env.reading, old.workers, task)
+        )
     span = steps, max(terms.last_step, steps + 1)
     recipe = resuming.with_spans((terms.agent, old), (new.agent, recipe), span)
     return dataclasses.replace(new, recipe=recipe)
@@ -83,6 +85,7 @@ def _with_agent(terms: Terms, agent: Any, blueprint: Blueprint, recording: Recor
             _refuse(what, then, now)
     differentiator = differentiator_for(agent, task, terms.seed, blueprint.fixed)
     blueprint.check(differentiator.network, _ADVICE)
+    check_behaviour(differentiator)
     names = losses = recording.table.losses
     with contextlib.suppress(Exception):  # its batches may differ; then the first update tells
         weights = differentiator.network.initial_weights

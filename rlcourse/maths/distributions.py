@@ -1,7 +1,8 @@
 """A policy's outputs as distributions, in NumPy. The losses use `agents/policies.py` instead.
 
 The last axis holds one logit for each action or, if `continuous`, the means of independent
-Gaussians and then their log standard deviations. All is in float64: one step's KL can be 1e-9.
+Gaussians and then their log standard deviations. An action of several independent `parts` has as
+many logits for each, end to end. All is in float64: one step's KL can be 1e-9.
 """
 
 import math
@@ -12,7 +13,7 @@ from numpy.typing import ArrayLike
 _LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 
 
-def entropy(policy: np.ndarray, continuous: bool = False) -> np.ndarray:
+def entropy(policy: np.ndarray, continuous: bool = False, parts: int = 1) -> np.ndarray:
     """How undecided each policy is, in nats.
 
     >>> entropy(np.log([0.9, 0.1])).round(4).item()
@@ -20,11 +21,13 @@ def entropy(policy: np.ndarray, continuous: bool = False) -> np.ndarray:
     """
     if continuous:
         return (_gaussians(policy)[1] + 0.5 + _LOG_ROOT_TWO_PI).sum(-1)
-    log_p = _log_softmax(policy)
+    log_p = log_softmax(policy, parts)
     return -(np.exp(log_p) * log_p).sum(-1)
 
 
-def kl(before: np.ndarray, after: np.ndarray, continuous: bool = False) -> np.ndarray:
+def kl(
+    before: np.ndarray, after: np.ndarray, continuous: bool = False, parts: int = 1
+) -> np.ndarray:
     """KL(before || after): how far each policy has moved, in nats.
 
     >>> kl(np.log([0.5, 0.5]), np.log([0.9, 0.1])).round(4).item()
@@ -35,23 +38,34 @@ def kl(before: np.ndarray, after: np.ndarray, continuous: bool = False) -> np.nd
         with np.errstate(over="ignore", invalid="ignore"):  # a deviation may have gone to 0
             wider, shift = new_log_std - log_std, (new_mean - mean) * np.exp(-new_log_std)
             return (wider + 0.5 * (np.expm1(-2 * wider) + shift * shift)).sum(-1)
-    logs = _log_softmax((before, after))
+    logs = log_softmax((before, after), parts)
     terms = np.exp(logs[0]) * (logs[0] - logs[1])
     return np.abs(np.add.reduce(terms, -1))  # rounding can take it just below 0
 
 
-def probability(policy: np.ndarray, actions: np.ndarray, continuous: bool = False) -> np.ndarray:
+def probability(
+    policy: np.ndarray, actions: np.ndarray, continuous: bool = False, parts: int = 1
+) -> np.ndarray:
     """Of each action under its policy; for continuous actions, the density."""
     if continuous:
         mean, log_std = _gaussians(policy)
         z = (actions - mean) * np.exp(-log_std)
         return np.exp((-0.5 * z * z - log_std - _LOG_ROOT_TWO_PI).sum(-1))
-    return np.exp(np.take_along_axis(_log_softmax(policy), actions[..., None], -1)[..., 0])
+    return np.exp(log_probability(policy, actions, parts))
 
 
-def _log_softmax(logits: ArrayLike) -> np.ndarray:
-    logs = np.array(logits, np.float64)
-    logs -= np.logaddexp.reduce(logs, -1, keepdims=True)
+def log_probability(logits: np.ndarray, actions: np.ndarray, parts: int = 1) -> np.ndarray:
+    """Of discrete actions: numbers, or rows of `parts` numbers."""
+    places = (
+        actions[..., None] if parts == 1 else actions + np.arange(parts) * logits.shape[-1] // parts
+    )
+    return np.take_along_axis(log_softmax(logits, parts), places, -1).sum(-1)
+
+
+def log_softmax(logits: ArrayLike, parts: int = 1) -> np.ndarray:
+    logs = np.array(logits, np.float64, order="C")
+    each = logs if parts == 1 else logs.reshape(*logs.shape[:-1], parts, -1)  # a view
+    each -= np.logaddexp.reduce(each, -1, keepdims=True)
     return logs
 
 

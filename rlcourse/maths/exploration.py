@@ -9,6 +9,7 @@ from rlcourse.maths.rules import Schedule, rule, value_at
 
 # (Q-values, random generator, progress from 0 to 1) -> action
 Exploration = Callable[[np.ndarray, np.random.Generator, float], int]
+ILLEGAL = -1e9  # the score of an action that a mask forbids. With -inf, 0 times it would be NaN.
 
 
 def best_action(scores: np.ndarray, rng: np.random.Generator) -> int:
@@ -22,7 +23,7 @@ def best_action(scores: np.ndarray, rng: np.random.Generator) -> int:
 
 @rule
 def epsilon_greedy(epsilon: float | Schedule) -> Exploration:
-    """With probability `epsilon` any action, otherwise the best.
+    """With probability `epsilon` any legal action, otherwise the best.
 
     >>> epsilon_greedy(0.0)(np.array([0.1, 0.7, 0.2]), np.random.default_rng(0), 0.0)
     1
@@ -35,7 +36,9 @@ def epsilon_greedy(epsilon: float | Schedule) -> Exploration:
         if not 0 <= now <= 1:
             raise ValueError(f"epsilon must stay from 0 to 1, but its schedule gave {now:g}.")
         if rng.random() < now:
-            return int(rng.random() * len(q))
+            legal = [action for action, value in enumerate(q.tolist()) if not value <= ILLEGAL]
+            legal = legal or list(range(len(q)))  # the values have diverged
+            return legal[int(rng.random() * len(legal))]
         return best_action(q, rng)
 
     return explore

@@ -1,5 +1,6 @@
 """Scale observations by a running mean and deviation that all workers share."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -22,8 +23,12 @@ def moments_of(observations: np.ndarray) -> np.ndarray:
 
 
 def scaling_from(moments: np.ndarray, shape: tuple[int, ...]) -> Scaling:
-    """One imagined sample of mean 0 and variance 1 starts them off."""
+    """A number that has not varied yet keeps its scale. Any beyond the moments are left alone."""
     count, total, squares = moments
-    mean = total / (count + 1)
-    variance = np.maximum((squares + 1) / (count + 1) - mean * mean, 1e-12)
-    return Scaling(mean.astype("f").reshape(shape), (variance**-0.5).astype("f").reshape(shape))
+    mean = total / np.maximum(count, 1)
+    variance = squares / np.maximum(count, 1) - mean * mean
+    varies = variance > 1e-13 * mean * mean  # by more than the rounding of that difference
+    scale = np.where(varies, np.maximum(variance, 1e-60), 1) ** -0.5
+    if rest := math.prod(shape) - len(mean):
+        mean, scale = np.append(mean, np.zeros(rest)), np.append(scale, np.ones(rest))
+    return Scaling(mean.astype("f").reshape(shape), scale.astype("f").reshape(shape))

@@ -2,11 +2,12 @@
 
 A feed-forward model maps observations (batch, ...) to one output for each of the agent's heads. A
 recurrent model takes [observations (batch, time, ...), *states] and returns [*heads, *states].
+The model knows nothing of action masks: illegal scores of the first head are overwritten here.
 """
 
 import random
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +15,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from rlcourse.maths.exploration import ILLEGAL
 from rlcourse.networks import numpy_forward
 from rlcourse.networks.model_checks import check_model
 from rlcourse.update.agent import Agent, Function, Task
@@ -54,6 +56,7 @@ class Network:
         self.heads = len(model.outputs) - len(self.state_sizes)
         self.initial_state = np.zeros(sum(self.state_sizes), np.float32)  # all states, end to end
         ends = np.cumsum(self.state_sizes).tolist()
+        self._never_legal = task.split(np.zeros(task.stored))[1]  # None if nothing is ever illegal
         self._states = [slice(end - n, end) for end, n in zip(ends, self.state_sizes, strict=True)]
 
     @property
@@ -103,7 +106,8 @@ class Network:
             return None
         views = self.layout.split(weights)
         outputs = [keras.tree.flatten(layer.output)[0] for layer in hidden]
-        forward = self._on_traces(numpy_forward.translate(self.model, views, outputs, self.fixed))
+        translated = numpy_forward.translate(self.model, views, outputs, self.fixed)
+        forward = self._on_traces(self._masking(translated, first_head=None))
 
         def share(seen: np.ndarray, state: np.ndarray | None, real: np.ndarray) -> float:
             slopes = (
@@ -116,11 +120,11 @@ class Network:
 
     def _on_traces(self, forward: Callable[..., list[np.ndarray]]) -> Callable[..., Any]:
         def run(seen: np.ndarray, state: np.ndarray | None) -> list[np.ndarray]:
-            axes = seen.ndim - len(self.task.shape)
+            axes = seen.ndim - len(self.task.stored)
             if not self.state_sizes:
                 if axes == 1:
                     return forward(seen)
-                outputs = forward(seen.reshape(-1, *self.task.shape))
+                outputs = forward(seen.reshape(-1, *self.task.stored))
                 return [each.reshape(*seen.shape[:2], *each.shape[1:]) for each in outputs]
             state = self.initial_state if state is None else state
             if axes == 1 or self.acts_in_numpy:
@@ -136,12 +140,10 @@ class Network:
         rng = np.random.default_rng(0)
         weights = self.initial_weights
         weights += rng.normal(0, 0.02, len(weights)).astype(np.float32)
-        seen = (rng.random((3, *self.task.shape)) * (255 if self.task.pixels else 2)).astype(
-            self.task.dtype
-        )
+        seen = made_up(self.task, rng, 3)
         inputs = [seen, *(rng.random(size, np.float32) for size in self.state_sizes)]
         try:
-            outputs = range(len(self.model.outputs))
+            outputs = list(range(len(self.model.outputs)))
             ours = self._translated(weights, outputs)(*inputs)
         except numpy_forward.Untranslatable:
             return False
@@ -151,14 +153,28 @@ class Network:
             for a, b in zip(ours, theirs, strict=True)
         )
 
-    def _translated(self, weights: np.ndarray, wanted: Iterable[int]) -> Callable[..., Any]:
-        outputs = [self.model.outputs[i] for i in wanted]
-        return numpy_forward.translate(self.model, self.layout.split(weights), outputs, self.fixed)
+    def _translated(self, weights: np.ndarray, wanted: list[int]) -> Callable[..., Any]:
+        outputs, views = [self.model.outputs[i] for i in wanted], self.layout.split(weights)
+        forward = numpy_forward.translate(self.model, views, outputs, self.fixed)
+        return self._masking(forward, wanted.index(0) if 0 in wanted else None)
+
+    def _masking(self, forward: Callable[..., Any], first_head: int | None) -> Callable[..., Any]:
+        if self._never_legal is None:
+            return forward
+
+        def masked(stored: np.ndarray, *states: np.ndarray) -> list[np.ndarray]:
+            seen, illegal = self.task.split(stored)
+            outputs = forward(seen, *states)
+            if first_head is not None:
+                outputs[first_head] = np.where(illegal, np.float32(ILLEGAL), outputs[first_head])
+            return outputs
+
+        return masked
 
     def _forward(self, weights: np.ndarray, wanted: list[int]) -> Callable[..., list[np.ndarray]]:
         if self.acts_in_numpy:
             return self._translated(weights, wanted)
-        shape = self.task.shape
+        shape = self.task.stored
 
         def forward(seen: np.ndarray, *states: np.ndarray) -> list[np.ndarray]:
             sequence = seen.reshape(-1, *shape).astype(np.float32)
@@ -170,7 +186,7 @@ class Network:
 
     @cached_property
     def _compiled(self) -> Callable[..., list[tf.Tensor]]:
-        shapes = [(self.layout.size,), (None, *self.task.shape), self.initial_state.shape]
+        shapes = [(self.layout.size,), (None, *self.task.stored), self.initial_state.shape]
         function = tf.function(self._call, autograph=False)
         return function.get_concrete_function(*map(tf.TensorSpec, shapes))
 
@@ -178,12 +194,15 @@ class Network:
         """All outputs, with the observations' leading axes folded into a batch and back."""
         parts = tf.split(weights, self.layout.sizes)
         variables = [
-            tf.reshape(part, shape)
-            for part, (_, _, shape) in zip(parts, self.layout.variables, strict=True)
+            tf.cast(tf.reshape(part, each.shape), each.dtype)  # a model may compute in another type
+            for part, each in zip(parts, self.model.trainable_variables, strict=True)
         ]
-        observations = tf.cast(observations, tf.float32)
-        inner = len(self.task.shape) + bool(self.state_sizes)
+        observations, illegal = tf.cast(observations, tf.float32), self._never_legal
         sizes = [-1 if size is None else size for size in observations.shape]
+        if self.task.masked:
+            observations, flags = tf.split(observations, [self.task.size, self.task.actions], -1)
+            sizes, illegal = [*sizes[:-1], *self.task.shape], tf.logical_or(flags > 0, illegal)
+        inner = len(self.task.shape) + bool(self.state_sizes)
         leading, sample = sizes[: len(sizes) - inner], sizes[len(sizes) - inner :]
         batch = int(np.prod(leading))
         inputs = tf.reshape(observations, [batch, *sample])
@@ -194,7 +213,20 @@ class Network:
         fixed = [tf.constant(each) for each in self.fixed]
         inputs = keras.tree.pack_sequence_as(self.model.input, keras.tree.flatten(inputs))
         outputs, _ = self.model.stateless_call(variables, fixed, inputs)
-        return [
+        outputs = [
             tf.reshape(each, leading + [-1 if size is None else size for size in each.shape[1:]])
-            for each in keras.tree.flatten(outputs)
+            for each in (tf.cast(each, tf.float32) for each in keras.tree.flatten(outputs))
         ]
+        if illegal is not None:
+            outputs[0] = tf.where(illegal, ILLEGAL, outputs[0])
+        return outputs
+
+
+def made_up(task: Task, rng: np.random.Generator, count: int) -> np.ndarray:
+    """Stored observations, in which every action is legal."""
+    seen = rng.random((count, *task.stored)) * (255 if task.pixels else 2)
+    for picture in task.pictures:
+        seen[:, picture.places] *= 127
+    if task.masked:
+        seen[:, task.size :] = 0
+    return seen.astype(task.dtype)

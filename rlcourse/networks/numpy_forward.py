@@ -12,7 +12,7 @@ import keras
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from rlcourse.networks.layers import Dueling, EachStep, WithLogStd
+from rlcourse.networks.layers import Combined, Dueling, EachStep, Picked, WithLogStd
 
 Step = Callable[..., Any]
 Weights = list[np.ndarray]
@@ -108,6 +108,10 @@ def _translate(layer: Any, weights: Weights, shape: tuple[int, ...]) -> Step:
         return lambda *parts: np.concatenate(parts, axis=-1)
     if kind is Dueling:
         return lambda value, gains: gains + (value - gains.sum(-1, keepdims=True) / gains.shape[-1])
+    if kind is Picked:
+        return lambda flat: flat.take(layer.places, axis=-1)
+    if kind is Combined:
+        return lambda logits: logits @ layer.sums
     if kind is WithLogStd:
         return lambda mean: np.concatenate([mean, 0 * mean + weights[0]], axis=-1)
     raise Untranslatable

@@ -21,6 +21,8 @@ class Effect:
     continuous: bool
     has_policy: bool
     normalised: bool = False  # the observations are still scaled: files in format 1 cannot undo it
+    parts: int = 1  # in a discrete action; with several, `actions` is (N, parts)
+    legal: np.ndarray | None = None  # (N, size) of the first output; None if all always are
 
     @property
     def kl(self) -> float:
@@ -28,7 +30,7 @@ class Effect:
         if not self.has_policy:
             return np.nan
         policies = self.before["policy"], self.after["policy"]
-        return float(distributions.kl(*policies, self.continuous).mean())
+        return float(distributions.kl(*policies, self.continuous, self.parts).mean())
 
     @property
     def changed_actions(self) -> float:
@@ -36,7 +38,8 @@ class Effect:
         name = "policy" if self.has_policy else "q"
         if self.continuous or name not in self.before:
             return np.nan
-        return changed_actions(self.before[name], self.after[name])
+        by_part = (len(self.observations) * self.parts, -1)
+        return changed_actions(*(each[name].reshape(by_part) for each in (self.before, self.after)))
 
     @property
     def probabilities(self) -> np.ndarray | None:
@@ -44,8 +47,9 @@ class Effect:
         if not self.has_policy or self.actions is None:
             return None
         policies = np.array([self.before["policy"], self.after["policy"]])
-        actions = self.actions if self.continuous else self.actions.reshape(-1).astype(int)
-        return distributions.probability(policies, actions[None], self.continuous)
+        actions = self.actions if self.continuous else self.actions.astype(int)
+        actions = actions if self.continuous or self.parts > 1 else actions.reshape(-1)
+        return distributions.probability(policies, actions[None], self.continuous, self.parts)
 
     def __repr__(self) -> str:
         parts = [f"KL {self.kl:.3g}"] * self.has_policy + [

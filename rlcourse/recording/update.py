@@ -100,9 +100,10 @@ class Update:
             return {name: each[samples.real] for name, each in zip(heads, found, strict=True)}
 
         seen, scaling = samples.seen[samples.real], self._scaling
+        seen, illegal = task.split(seen if scaling is None else seen / scaling.scale + scaling.mean)
         with one_thread():
             return Effect(
-                seen if scaling is None else seen / scaling.scale + scaling.mean,
+                seen,
                 samples.picked(self._batch.get("actions")),
                 samples.picked(self._advantages()),
                 outputs(self._before.weights),
@@ -110,6 +111,8 @@ class Update:
                 task.continuous,
                 has_policy(heads, task),
                 self._recipe.normalise and scaling is None,
+                task.choices,
+                None if illegal is None else np.broadcast_to(~illegal, (len(seen), task.actions)),
             )
 
     def _advantages(self) -> np.ndarray | None:

@@ -36,6 +36,20 @@ def _from_2(content: dict[str, Any]) -> None:
         leg["setup"] = {"steps": start, "last_step": end, "restart": True, "new_env": False}
         leg["setup"] |= {"seed": content["seed"], "runner": content["runner"], "env": None}
 
+    # It did not say how observations were read. Only a Box could be pixels, and actions were joint.
+    task = content["task"] = {"pictures": [], "parts": []} | content["task"]
+    kind = "numbers"
+    if task["pixels"]:
+        kind = "channels last" if task["shape"][0] < task["shape"][-1] else "pixels"
+    content["reading"] = {"observations": kind, "action_mask": False, "actions": "joint"}
+    content.update(words={}, carried={}, lost=[])
+    # Its scaling counted one imagined observation, of mean 0 and variance 1.
+    for state in filter(
+        None, [content["state"], *(each["state"] for each in recording["stretches"])]
+    ):
+        if state["moments"].size:
+            state["moments"] = state["moments"] + [[1], [0], [1]]
+
 
 # By the version that they read.
 UPGRADES: dict[int, Callable[[dict[str, Any]], None]] = {1: _from_1, 2: _from_2}

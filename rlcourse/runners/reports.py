@@ -33,6 +33,7 @@ class Stored(NamedTuple):
 class Finished(NamedTuple):
     worker: int
     memory: dict[str, np.ndarray]
+    env: tuple[Any, ...] = ()  # what its environment has left: its state, and its doubts
 
 
 class Failed(NamedTuple):
@@ -94,6 +95,8 @@ class Inbox:
                 job.replay(report.worker, report.capacity).add(report.rollout, **report.extras)
             elif isinstance(report, Finished):
                 job.memories[report.worker] = report.memory
+                if job.on_env_closed and report.env:
+                    job.on_env_closed(report.worker, *report.env)
                 self.finished.add(report.worker)
             else:
                 self.failure = self.failure or report
@@ -149,7 +152,8 @@ def work_remotely(
             work(worker, stopped, send_if_due)
         finally:
             worker.close()
-        reports.append(Finished(number, worker.actor.memory))
+        env = worker.actor.env
+        reports.append(Finished(number, worker.actor.memory, (env.last, env.doubts)))
     except BaseException as error:
         reports.append(Failed.of(number, error))
     send(reports)

@@ -67,7 +67,7 @@ class Actor:
     def load(self, weights: np.ndarray, moments: np.ndarray | None = None) -> None:
         self.weights[:] = weights
         if moments is not None:
-            self.scaling = scaling_from(moments, self.task.shape)
+            self.scaling = scaling_from(moments, self.task.stored)
 
     def begin_episode(self) -> None:
         self.observation, _ = self.env.reset(seed=self.env_seed)
@@ -79,7 +79,7 @@ class Actor:
         if self.observation is None:
             self.begin_episode()
         length = max(1, min(length, self.steps_left))
-        observations = np.empty((length + 1, *self.task.shape), self.task.dtype)
+        observations = np.empty((length + 1, *self.task.stored), self.task.dtype)
         observations[0] = self.observation
         actions, rewards, state = [], [], self.state
         act, forward, step = self.agent.act, self.step_network, self.env.step

@@ -9,6 +9,21 @@ import numpy as np
 Batch = dict[str, Any]  # arrays by name; tensors inside `losses`
 
 
+class Picture(NamedTuple):
+    """Where an image lies in a flat observation."""
+
+    start: int
+    shape: tuple[int, ...]
+    axes: tuple[int, int]  # of its height and width
+
+    @property
+    def places(self) -> np.ndarray:
+        """(height, width, channels): the position of each of its numbers."""
+        places = self.start + np.arange(math.prod(self.shape)).reshape(self.shape)
+        places = np.moveaxis(places, self.axes, (0, 1))
+        return places.reshape(*places.shape[:2], -1)
+
+
 @dataclass(frozen=True)
 class Task:
     """All that an agent is told about its environment."""
@@ -18,24 +33,55 @@ class Task:
     actions: int  # how many to choose from, or how many numbers in one continuous action
     continuous: bool = False
     pixels: bool = False  # images with values from 0 to 255
+    pictures: tuple[Picture, ...] = ()  # such images inside a flat observation
+    parts: tuple[int, ...] = ()  # if an action has several: the number of choices in each
+    separate: bool = False  # an action is a row of choices, and each part has max(parts) scores
+    masked: bool = False  # a stored observation is flat, and ends in a flag for each illegal score
 
     @property
     def size(self) -> int:
         return math.prod(self.shape)
 
+    @property
+    def stored(self) -> tuple[int, ...]:
+        """The shape of one observation in a rollout or a batch."""
+        return (self.size + self.actions,) if self.masked else self.shape
+
+    @property
+    def choices(self) -> int:
+        """How many a policy makes for one discrete action."""
+        return len(self.parts) if self.separate else 1
+
+    def split(self, stored: Any) -> tuple[Any, Any]:
+        """Stored observations, as the model takes them; and which scores are illegal, or None.
+        Those that only fill up a shorter part always are."""
+        unused = None
+        if self.separate and len(set(self.parts)) > 1:
+            unused = np.greater_equal.outer(range(max(self.parts)), self.parts).T.ravel()
+        if not self.masked:
+            return stored, unused
+        seen = stored[..., : self.size].reshape(*stored.shape[:-1], *self.shape)
+        flags = stored[..., self.size :] > 0
+        return seen, flags if unused is None else flags | unused
+
+    def __repr__(self) -> str:
+        shown = [name for k, (name, value) in enumerate(vars(self).items()) if value or k < 5]
+        return f"Task({', '.join(f'{name}={getattr(self, name)!r}' for name in shown)})"
+
     @classmethod
     def of(cls, env: Any) -> "Task":
         """Describe an environment with Box observations and Discrete or flat Box actions."""
         seen, done = env.observation_space, env.action_space
-        small = seen.dtype.name == "uint8"
-        continuous = not hasattr(done, "n")
-        return cls(
-            shape=tuple(seen.shape),
-            dtype="uint8" if small else "float32",
-            actions=int(done.shape[0] if continuous else done.n),
-            continuous=continuous,
-            pixels=bool(small and len(seen.shape) == 3 and seen.high.max() == 255),
-        )
+        small, continuous = seen.dtype.name == "uint8", hasattr(done, "low")
+        details: Any = getattr(env, "details", None) if hasattr(env, "reading") else None
+        details = details or {  # it has not been adapted
+            "shape": tuple(seen.shape),
+            "actions": int(done.shape[0] if continuous else done.n),
+            "pixels": bool(small and len(seen.shape) == 3 and seen.high.max() == 255),
+        }
+        pictures = tuple(Picture(*each) for each in details.get("pictures", ()))
+        details |= {"dtype": "uint8" if small else "float32", "pictures": pictures}
+        return cls(continuous=continuous, **details)
 
 
 class Rollout(NamedTuple):

@@ -3,6 +3,7 @@
 import numpy as np
 
 from rlcourse.maths import distributions
+from rlcourse.maths.exploration import ILLEGAL
 from rlcourse.update.actor import Network
 from rlcourse.update.experience import Batch
 from rlcourse.update.samples import Samples, has_policy
@@ -23,7 +24,8 @@ class Gauge:
             network.for_batches(self.weights, [list(heads).index(name)]) if fits else None
         )
         self.saturation = network.for_saturation(self.weights)
-        self.cheap = network.acts_in_numpy and not (self.task.pixels or network.initial_state.size)
+        costly = self.task.pixels or self.task.pictures or network.initial_state.size
+        self.cheap = network.acts_in_numpy and not costly
 
     def __call__(
         self, batch: Batch, replayed: bool, receipt: Receipt, signals: dict[str, float]
@@ -60,12 +62,13 @@ class Gauge:
 
         if not self.has_policy:
             signals.setdefault("changed_actions", changed_actions(before, after))
-            signals.setdefault("mean_q", before.mean())
+            signals.setdefault("mean_q", before[before > ILLEGAL].mean())
             return
-        moved = distributions.kl(before, after, self.task.continuous)
+        kind = self.task.continuous, self.task.choices
+        moved = distributions.kl(before, after, *kind)
         signals.setdefault("kl", np.add.reduce(moved, None) / count)
         if "entropy" not in signals:
-            signals["entropy"] = distributions.entropy(before, self.task.continuous).mean()
+            signals["entropy"] = distributions.entropy(before, *kind).mean()
 
 
 def changed_actions(before: np.ndarray, after: np.ndarray) -> float:

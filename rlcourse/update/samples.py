@@ -19,11 +19,11 @@ class Samples(NamedTuple):
     @classmethod
     def of(cls, batch: Batch, task: Task) -> "Samples":
         seen = batch.get("observations", _NOTHING)
-        axes = seen.ndim - len(task.shape)
-        if axes not in (1, 2) or seen.shape[axes:] != task.shape:
+        axes = seen.ndim - len(task.stored)
+        if axes not in (1, 2) or seen.shape[axes:] != task.stored:
             raise ValueError(
                 "What the agent saw is not known for this batch. Have `batches` keep it under the "
-                f'name "observations", with the shape (steps, {", ".join(map(str, task.shape))}).'
+                f'name "observations", with the shape (steps, {", ".join(map(str, task.stored))}).'
             )
         # The observation that a replayed trace ends on is no sample, nor is any without an action.
         steps = seen.shape[axes - 1] - (axes == 2 and "terminated" in batch)

@@ -130,7 +130,9 @@ class Worker:
         return self.actor.steps_left > 0
 
     def _count(self, rollout: Rollout, total_reward: float, length: int) -> None:
-        moments = moments_of(rollout.observations[:-1]) if self.job.recipe.normalise else None
+        moments = None
+        if self.job.recipe.normalise:
+            moments = moments_of(self.actor.task.split(rollout.observations[:-1])[0])
         steps = self.server.count(len(rollout.rewards), moments)
         if rollout.terminated or rollout.truncated:
             self.report(Episode(self.number, steps, total_reward, length))
@@ -205,6 +207,7 @@ class Job:
     memories: dict[int, dict[str, np.ndarray]] = field(default_factory=dict)
     evaluate_every: int = 0  # steps
     losses: list[str] = field(default_factory=list)  # their names, if the run already has updates
+    on_env_closed: Callable[..., None] | None = None  # told what a remote worker's has left
 
     def replay(self, worker: int, capacity: int) -> Replay:
         """A worker's replay: the one from before resuming, or a new one."""

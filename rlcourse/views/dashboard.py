@@ -54,7 +54,7 @@ def dashboard(what: Run | Mapping[Any, Run]) -> Figure:
     runs = dict(what) if isinstance(what, Mapping) else {None: what}
     if not runs or not all(hasattr(run, "updates") for run in runs.values()):
         hint = " Pass its .run." * hasattr(type(what), "run")
-        raise TypeError(f"dashboard takes a network's run, or a dict of them, not {what!r}.{hint}")
+        raise TypeError(f"dashboard takes a run of a network, or several, not {what!r}.{hint}")
     measured = {name: _measurements(run) for name, run in runs.items()}
     titles = list(dict.fromkeys(title for each in measured.values() for title in each))
     titles.sort(key=lambda title: [*PANELS, title].index(title))

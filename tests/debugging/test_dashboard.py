@@ -46,7 +46,7 @@ def test_runs_are_overlaid_with_every_curve_and_word_in_sight():
     assert [text.get_text() for text in figure.legends[0].texts] == [
         " _usual",
         r"\$fast",
-        "healthy",
+        "healthy range",
     ]
 
 

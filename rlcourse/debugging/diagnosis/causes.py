@@ -50,17 +50,20 @@ def observations_badly_scaled(r: Readings) -> Sign | None:
         raise Unmeasured('no batch with "observations" or "inputs" was recorded')
     width = seen[min(seen)].shape[1]
     inputs = np.concatenate([each for each in seen.values() if each.shape[1] == width])
+    task = r.run.task
+    inputs = inputs[:, : task.size] if task.masked else inputs
+    pixels = task.pixels or bool(task.pictures)
     sizes, largest = np.sqrt(np.mean(inputs**2, axis=0)), np.abs(inputs).max()
     spread, worst = np.linalg.norm(inputs.std(axis=0)), int(sizes.argmax())
     # The network may rescale its inputs itself. If so, it starts with ordinary outputs and slopes.
     starts = {"saturated": 0.15, "mean_value": 5, "mean_q": 5}
     felt = {n for n, most in starts.items() if r.has(n) and abs(r.signal(n).values[0]) > most}
-    if r.run.task.pixels:
+    if pixels:
         large = bool(felt - {"saturated"})
     else:
         large = sizes[worst] > (LARGE_INPUT if felt or r.progress.weak else HUGE_INPUT)
     offset = sizes[worst] > 3 and np.linalg.norm(inputs.mean(axis=0)) > OFFSET * spread
-    if large or (offset and r.progress.weak and not r.run.task.pixels):
+    if large or (offset and r.progress.weak and not pixels):
         said = (
             f"Input {worst} has a typical size of {number(sizes[worst])} (mean "
             f"{number(inputs[:, worst].mean())}, deviation {number(inputs[:, worst].std())}), "

@@ -141,6 +141,14 @@ class Readings:
             deviation = np.exp(entropy / max(task.actions, 1)) / math.sqrt(2 * math.pi * math.e)
             return Series(updates, deviation)
         uniform = math.log(task.actions) if task.actions else max(entropy.max(), math.log(2))
+        if task.separate or task.masked:  # among the legal choices of each part
+            seen = np.concatenate(
+                [*self.column("observations").values(), np.zeros((1, *task.stored)).reshape(1, -1)]
+            )
+            illegal = task.split(seen)[1]
+            legal = np.ones(task.actions, bool) if illegal is None else ~illegal
+            counts = legal.reshape(-1, task.choices, task.actions // task.choices).sum(axis=2)
+            uniform = float(np.log(counts).sum(axis=1).mean())
         if not uniform:
             raise Unmeasured("there is only one action")
         return Series(updates, entropy / uniform)
@@ -163,7 +171,7 @@ class Readings:
                 if mask is not None and mask.ndim and values.shape[: mask.ndim] == mask.shape:
                     values = values[mask > 0]
                 elif self.run.task.shape and name == "observations":  # traces, with their ends
-                    values = values.reshape(-1, *values.shape[-len(self.run.task.shape) :])
+                    values = values.reshape(-1, *values.shape[-len(self.run.task.stored) :])
                 if values.size:
                     rows = values.reshape(len(values), -1)
                     rows = rows[: 1 + NUMBERS // FEW // rows.shape[1]].astype(float)

@@ -24,6 +24,8 @@ from rlcourse.debugging.diffing.scripts import Script, World, lengths_for
 from rlcourse.debugging.diffing.sides import Failure, Side
 from rlcourse.debugging.diffing.trials import Trial, trials_of
 from rlcourse.debugging.diffing.weights import match_weights, moved, why_not_comparable
+from rlcourse.envs.making import EnvSource
+from rlcourse.envs.reading import Kinds, Reading
 from rlcourse.machinery.terms import check_agent
 from rlcourse.maths import checks
 from rlcourse.recording.threads import one_thread
@@ -40,18 +42,21 @@ _NO_KEYS = (
 )
 
 
-def diff(mine: Agent, reference: Agent, env: Any, seed: int = 0) -> Report:
+def diff(
+    mine: Agent, reference: Agent, env: Any, seed: int = 0, *, observations: Kinds = None
+) -> Report:
     """Give two agents the same weights, experience and batches, and report the first difference.
 
-    `report.stage` is "act", "batch", "loss" or "gradient", or None if they agree. `env` is what
-    `train` takes, and only lends its observations. Neither it nor the agents are changed. Agents
-    that cannot be given the same weights raise a ValueError that says why.
+    `report.stage` is "act", "batch", "loss" or "gradient", or None if they agree. `env` and
+    `observations` are what `train` takes. The environment only lends its observations, and neither
+    it nor the agents are changed. Agents that cannot be given the same weights raise a ValueError.
     """
     check_agent(mine)
     check_agent(reference)
     checks.whole("seed", seed, least=0)
     with seeded(int(seed)), one_thread(), np.errstate(all="ignore"):
-        comparison = _Comparison(mine, reference, env, int(seed))
+        source = EnvSource(env, Reading(observations, actions="product"))
+        comparison = _Comparison(mine, reference, source, int(seed))
         try:
             report = comparison.first_difference()
         except Failure as failure:
@@ -71,7 +76,7 @@ def _also(report: Report) -> str:
 
 
 class _Comparison:
-    def __init__(self, mine: Agent, reference: Agent, env: Any, seed: int) -> None:
+    def __init__(self, mine: Agent, reference: Agent, env: EnvSource, seed: int) -> None:
         self.agents, self.notes = (mine, reference), list[str]()
         self.rng = np.random.default_rng(seed)
         self.world = World.of(env, self.rng)

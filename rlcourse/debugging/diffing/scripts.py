@@ -6,13 +6,14 @@ import copy
 import dataclasses
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import gymnasium as gym
 import numpy as np
 
 from rlcourse.debugging.differences.scripted import Scripted
 from rlcourse.debugging.diffing.report import counted, shown
+from rlcourse.envs.copying import copy_of
 from rlcourse.envs.making import EnvSource
 from rlcourse.envs.spaces import Adapted
 from rlcourse.maths.scaling import moments_of, scaling_from
@@ -27,8 +28,8 @@ class World(NamedTuple):
     seen: np.ndarray  # (_SEEN, ...)
 
     @classmethod
-    def of(cls, given: Any, rng: np.random.Generator) -> "World":
-        env, is_users = _opened(given)
+    def of(cls, source: EnvSource, rng: np.random.Generator) -> "World":
+        env, is_users = _opened(source)
         seen_space, action_space = map(copy.deepcopy, (env.observation_space, env.action_space))
         for space in seen_space, action_space:
             space.seed(int(rng.integers(2**31)))
@@ -137,11 +138,17 @@ def lengths_for(rollout: int, steps: int, longest: int, rng: np.random.Generator
     return lengths
 
 
-def _opened(given: Any) -> tuple[Adapted, bool]:
+def _opened(source: EnvSource) -> tuple[Adapted, bool]:
     """An environment to play in; or, if it cannot be copied, the user's own, only to look at."""
-    source = EnvSource(given)
     env = source()
-    if callable(given):
+    env.doubts = None
+    if env.actions.separate:
+        env.close()
+        raise ValueError(
+            f"diff compares actions one by one, and {env.env.action_space} has too many. Compare "
+            "the agents on an environment with fewer."
+        )
+    if callable(source.given):
         other = source(1)
         if other.unwrapped is not env.unwrapped:
             other.close()
@@ -150,5 +157,5 @@ def _opened(given: Any) -> tuple[Adapted, bool]:
         return env, False
     with contextlib.suppress(Exception):
         # A copy may share a window or a process with the original, so it is not closed.
-        return Adapted(copy.deepcopy(env.env), borrowed=True), False
+        return Adapted(copy_of(env.env), True, env.reading), False
     return env, True

@@ -212,6 +212,7 @@ WRITTEN = {
         "The wrong sign solves CartPole too, so the curve proves little. Check one step by hand: "
         "for a direction that leads away from the average, the result z must have k·z = delta, "
         "where k is the KL's gradient, and a direction towards the average must come back "
-        "unchanged. In training, log the KL from the average policy and how often the projection acts."
+        "unchanged. In training, log the KL from the average policy and how often the projection "
+        "acts."
     ),
 }

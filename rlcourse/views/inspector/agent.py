@@ -7,8 +7,8 @@ change is sent as a number of its own, to be drawn on a scale of its own.
 from typing import Any
 
 import numpy as np
-from scipy.special import log_softmax, softmax
 
+from rlcourse.maths.distributions import log_probability, log_softmax
 from rlcourse.recording.effect import Effect
 from rlcourse.views.inspector.scenes import Scenes, rounded
 
@@ -30,6 +30,9 @@ def agent(effect: Effect, scenes: Scenes, sample: int) -> dict[str, Any]:
     taken = None if effect.actions is None or effect.continuous else effect.actions.astype(int)
     if taken is not None:
         taken = taken.ravel() if taken.size == samples else None
+    chosen = (
+        effect.actions[block].tolist() if effect.parts > 1 and effect.actions is not None else None
+    )
     return _batch(effect, taken) | {
         "samples": samples,
         "drawn": drawn,
@@ -39,6 +42,7 @@ def agent(effect: Effect, scenes: Scenes, sample: int) -> dict[str, Any]:
             "end": block.stop,
             "scenes": scenes(effect.observations[block], effect.normalised),
             "tables": _tables(effect, block, taken),
+            "choices": chosen,
             "gaussians": _gaussians(effect, block),
         },
     }
@@ -83,7 +87,8 @@ def _log_probabilities(effect: Effect, taken: np.ndarray | None) -> np.ndarray:
     """(2, N), less a constant if continuous. In a sick run the probabilities themselves are 0."""
     policies = np.array([effect.before["policy"], effect.after["policy"]], float)
     if not effect.continuous:
-        return log_softmax(policies, axis=2)[:, np.arange(policies.shape[1]), taken]
+        actions: Any = taken if effect.parts == 1 else effect.actions
+        return log_probability(policies, actions[None], effect.parts)
     means, logs = np.split(policies, 2, axis=2)
     if np.abs(logs).max() > 100:
         raise ValueError(_DIVERGED)
@@ -102,7 +107,10 @@ def _tables(effect: Effect, block: slice, taken: np.ndarray | None) -> list[dict
     tables = []
     for name, outputs in heads.items():
         if logits := name == "policy" and effect.has_policy:
-            outputs = softmax(outputs, axis=2)
+            outputs = np.exp(log_softmax(outputs, effect.parts))
+        legal = np.ones(outputs.shape[1:], bool)
+        if effect.legal is not None and outputs.shape[2] == effect.legal.shape[1]:
+            legal, outputs = effect.legal, outputs * effect.legal
         before, changes = outputs[0], outputs[1] - outputs[0]
         span = (0, 1) if logits else (min(outputs.min(), 0), max(outputs.max(), 0))
         table = {
@@ -112,14 +120,24 @@ def _tables(effect: Effect, block: slice, taken: np.ndarray | None) -> list[dict
             "span": rounded(span, 3),
             "reach": rounded(np.abs(changes).max(), 3),
         }
-        before, changes = before[block], changes[block]
-        if before.shape[1] > most:  # keep the highest, and always the action taken
-            rank = before.copy()
+        before, changes, legal = before[block], changes[block], legal[block]
+        rows = None
+        if logits and effect.parts > 1 and effect.actions is not None:  # each part's choice
+            width = before.shape[1] // effect.parts
+            rows = (effect.actions[block] + width * np.arange(effect.parts))[:, :most]
+            table |= {"size": effect.parts, "width": width}
+        elif before.shape[1] > most:  # keep the highest, and always the action taken
+            rank = np.where(legal, before, -np.inf)
             if table["byAction"] and taken is not None:
                 rank[np.arange(len(rank)), taken[block]] = np.inf
             rows = np.sort(np.argsort(-rank, axis=1)[:, :most], axis=1)
-            before, changes = (np.take_along_axis(each, rows, 1) for each in (before, changes))
+        if rows is not None:
+            before, changes, legal = (
+                np.take_along_axis(x, rows, 1) for x in (before, changes, legal)
+            )
             table["rows"] = rows.tolist()
+        if not legal.all():
+            table["legal"] = legal.astype(int).tolist()
         tables.append(table | {"before": rounded(before, 6), "changes": rounded(changes, 3)})
     return tables
 

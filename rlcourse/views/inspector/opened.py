@@ -51,9 +51,9 @@ def _batch(run: Run, update: "Update", grid: bool) -> dict[str, Any]:
     }
     if grid and shape and "observations" in batch:
         seen = batch["observations"]
-        if seen.ndim - len(run.task.shape) > 1:  # traces: drop the observation that ends each
+        if seen.ndim - len(run.task.stored) > 1:  # traces: drop the observation that ends each
             seen = seen[:, : shape[1]] if len(shape) > 1 else seen[:, 0]
-        detail["sketches"] = run.sketch(seen.reshape(-1, *run.task.shape)[real][:_MOST_SKETCHES])
+        detail["sketches"] = run.sketch(seen.reshape(-1, *run.task.stored)[real][:_MOST_SKETCHES])
     return detail
 
 

@@ -31,12 +31,18 @@ export function outputs(svg, view, width, height) {
     table.before[i].forEach((value, j) => {
       const [change, index, middle, thick] = [table.changes[i][j], table.rows?.[i][j] ?? j, y + tall / 2, Math.min(tall - 4, 12)];
       const taken = table.byAction && index === agent.actions[picked];
-      const name = table.size === 1 ? table.name : table.byAction ? actionName(view, index) : String(index);
+      const choice = table.width ? `part ${j}: ${index % table.width}` : String(index);
+      const name = table.size === 1 ? table.name : table.byAction ? actionName(view, index) : choice;
       const [old, fresh] = [was, is].map((group) => shape(group, "g", { "data-output": `${table.name} ${index}` }));
       const bar = (group, from, to, look) => box(group, Math.min(from, to), middle - thick / 2, Math.abs(to - from), thick, look);
       const weight = taken ? "strong" : "";
       if (taken) box(old, 0, y + 0.5, width, tall - 1, "wash policy");
       label(old, table.size > 1 ? 6 : 2, middle + 4, shortened(name, 10), "start", table.size > 1 ? weight : "soft");
+      if (table.legal && !table.legal[i][j]) {
+        label(old, start, middle + 4, "illegal", "start", "soft");
+        y += tall;
+        return;
+      }
       bar(old, x(table.span[0]), x(table.span[1]), "track");
       bar(fresh, x(0), x(value + change), `solid ${kind}`);
       line(old, x(value), middle - thick / 2 - 2, x(value), middle + thick / 2 + 2, "write ink");

@@ -68,6 +68,6 @@ export function scene(svg, view, width, height) {
   group.setAttribute("data-scene", kind);
   draw(group, each[picked - block.first], width, height - (remark ? 30 : 17), { action, reach });
   if (remark) label(group, width / 2, height - 18, remark, "middle", "soft");
-  const did = action ?? block.gaussians?.actions[picked - block.first].map(figure).join(", ");
+  const did = action ?? block.choices?.[picked - block.first].join(", ") ?? block.gaussians?.actions[picked - block.first].map(figure).join(", ");
   if (did) label(group, width / 2, height - 3, shortened(`${view.bySample ? "" : `sample ${picked} `}took: ${did}`, Math.floor(width / 7)), "middle", "strong");
 }

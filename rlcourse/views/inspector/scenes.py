@@ -25,16 +25,26 @@ class Scenes:
         self._cartpole = run.env_name.startswith("CartPole") and task.shape == (4,)
         sketches = hasattr(world, "sketch") and task.size == flatdim(world.observation_space)
         self._sketch = world.sketch if sketches else None
-        self._pictures = task.pixels or (
-            not sketches and len(task.shape) in (2, 3) and min(task.shape[:2]) >= 16
+        self._pictures = (
+            task.pixels
+            or bool(task.pictures)
+            or (not sketches and len(task.shape) in (2, 3) and min(task.shape[:2]) >= 16)
         )
         self.at_once = (64 if offline else 32) if self._pictures else (1000 if offline else 128)
         names = getattr(world, "action_names", ("left", "right") if self._cartpole else ())
-        self.action_names = [*map(str, names)] if len(names) == task.actions else None
+        self.action_names = (
+            [*map(str, names)] if len(names) == task.actions and not task.separate else None
+        )
 
     def __call__(self, seen: np.ndarray, normalised: bool = False) -> dict[str, Any]:
         """A `kind` of drawing, `each` observation in that form, and perhaps a `remark`."""
         remark = "normalised" if normalised else ""
+        if self._task.pictures:
+            scene = _pictures(seen[:, self._task.pictures[0].places], not normalised)
+            part = "part of the observation" * (
+                self._task.pictures[0].places.size < self._task.size
+            )
+            return scene | {"remark": "; ".join(filter(None, [scene["remark"], part]))}
         if self._pictures:
             return _pictures(seen, self._task.pixels and not normalised)
         if self._sketch and not normalised:

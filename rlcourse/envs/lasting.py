@@ -1,0 +1,139 @@
+"""State that outlasts an episode, such as a running mean or a curriculum's level.
+
+An environment that is made again has lost it. So the plain data in a used one is noted, and what
+no reset undoes is carried over to the new one.
+"""
+
+import collections
+import contextlib
+import io
+import pickle
+import random
+import types
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+Snapshot = dict[str, bytes]  # pickled plain data, by a path such as "1 Clip/limits/low"
+Carried = dict[str, tuple[bytes | None, bytes]]  # by path: in a new environment, and after use
+
+_LARGEST = 8_000_000  # bytes; more than that is a data set, which a new environment has too
+_DEPTH = 3  # of objects inside objects
+_MACHINERY = {"env", "render_mode", "_np_random", "_np_random_seed", "_has_reset", "_cached_spec"}
+_NOT_STATE = (gym.Env, gym.Space, gym.envs.registration.EnvSpec, type, types.ModuleType)
+_CONTAINERS = (np.ndarray, list, tuple, dict, set, collections.deque)
+
+
+def snapshot(env: gym.Env) -> Snapshot:
+    found = {}
+    for path, holder, name in _places(env):
+        with contextlib.suppress(Exception):  # it is not plain data
+            found[path] = _Plain.dumps(holder[name])
+    return found
+
+
+def lasting(used: Snapshot, make: Callable[[], Any]) -> Carried:
+    """What a used environment holds that those from `make` lack, even after a reset."""
+    with make() as one, make() as other, same_dice():
+        new, twin = snapshot(one.env), snapshot(other.env)
+        for each in one, other:
+            each.env.reset(seed=0)
+        reset, twin = snapshot(one.env), snapshot(other.env) | twin
+        # What differs between two new ones, such as the number of a connection, is each one's own.
+        changed: Carried = {
+            path: (None, data)
+            for path, data in used.items()
+            if data != (first := new.get(path, reset.get(path))) and first == twin.get(path)
+        }
+        carry(other.env, changed)
+        other.env.reset(seed=0)
+        again = snapshot(other.env)
+    return {
+        path: (new.get(path), used[path]) for path in changed if again.get(path) != reset.get(path)
+    }
+
+
+def carry(env: gym.Env, carried: Carried) -> None:
+    """Set those attributes, except where this environment was made with another value."""
+    if not carried:
+        return
+    now, holders = snapshot(env), dict(_holders(env))
+    for path, (first, last) in carried.items():
+        where, _, name = path.rpartition("/")
+        if where in holders and first in (None, now.get(path)):
+            holders[where][name] = pickle.loads(last)
+
+
+def as_numbers(carried: Carried) -> dict[str, Any]:
+    """The part that a file can hold: numbers and arrays."""
+    values = {path: pickle.loads(last) for path, (_, last) in carried.items()}
+    numbers = (int, float, np.number, np.bool_, np.ndarray)
+    return {
+        path: value.item() if isinstance(value, np.generic) else value
+        for path, value in values.items()
+        if isinstance(value, numbers) and np.asarray(value).dtype.kind in "biuf"
+    }
+
+
+def from_numbers(numbers: dict[str, Any]) -> Carried:
+    return {str(path): (None, _Plain.dumps(value)) for path, value in numbers.items()}
+
+
+@contextlib.contextmanager
+def same_dice() -> Iterator[None]:
+    """Afterwards the global generators are as they were, whatever an environment drew from them."""
+    before = random.getstate(), np.random.get_state()  # noqa: NPY002
+    try:
+        yield
+    finally:
+        random.setstate(before[0])
+        np.random.set_state(before[1])  # noqa: NPY002
+
+
+def layers(env: gym.Env) -> list[gym.Env]:
+    """The bare environment, then its wrappers."""
+    return [*layers(env.env), env] if isinstance(env, gym.Wrapper) else [env]
+
+
+def _holders(env: gym.Env) -> Iterator[tuple[str, dict[str, Any]]]:
+    met = set()
+
+    def inside(path: str, holder: Any, depth: int) -> Iterator[tuple[str, dict[str, Any]]]:
+        met.add(id(holder))
+        yield path, vars(holder)
+        for name, value in list(vars(holder).items()) if depth < _DEPTH else ():
+            plain = isinstance(value, _NOT_STATE + _CONTAINERS) or callable(value)
+            if not plain and id(value) not in met and type(getattr(value, "__dict__", 0)) is dict:
+                yield from inside(f"{path}/{name}", value, depth + 1)
+
+    for number, layer in enumerate(layers(env)):
+        yield from inside(f"{number} {type(layer).__name__}", layer, 0)
+
+
+def _places(env: gym.Env) -> Iterator[tuple[str, dict[str, Any], str]]:
+    for path, holder in _holders(env):
+        for name in set(holder) - _MACHINERY:
+            yield f"{path}/{name}", holder, name
+
+
+class _Plain(pickle.Pickler):
+    """Refuses all but Python's and NumPy's own data, so that no simulator is half copied."""
+
+    @classmethod
+    def dumps(cls, value: Any) -> bytes:
+        pickler = cls(file := io.BytesIO())
+        pickler.fast = True  # so that equal values give equal bytes
+        pickler.dump(value)
+        if file.tell() > _LARGEST:
+            raise pickle.PicklingError
+        return file.getvalue()
+
+    def reducer_override(self, value: Any) -> Any:
+        code = isinstance(value, type | types.FunctionType | types.BuiltinFunctionType)
+        module = str(getattr(value if code else type(value), "__module__", "")).partition(".")[0]
+        too_large = isinstance(value, np.ndarray) and value.nbytes > _LARGEST
+        if too_large or module not in ("builtins", "collections", "numpy", "random"):
+            raise pickle.PicklingError
+        return NotImplemented

@@ -1,0 +1,93 @@
+"""Run a user's model a few times, and refuse what Keras would do with it but an update cannot."""
+
+from typing import Any
+
+import keras
+import numpy as np
+
+from rlcourse.networks.network import Network, made_up
+
+
+def problem_with(network: Network, heads: dict[str, int], takes_logits: bool) -> str | None:
+    """`takes_logits`: the agent acts as the library's do. One from a cell may want otherwise."""
+    model, task, rng = network.model, network.task, np.random.default_rng(0)
+    seen = task.split(made_up(task, rng, 16))[0].astype(np.float32)
+    seen = seen if task.pixels or task.pictures or task.dtype == "uint8" else 2 * seen - 2
+    states = [np.zeros((len(seen), size), np.float32) for size in network.state_sizes]
+    inputs = [seen[:, None], *states] if states else [seen]
+    # Larger than the first weights, so that an output which can leave a range does.
+    weights = [
+        keras.ops.cast(np.array(each) + rng.normal(0, 1, each.shape), each.dtype)
+        for each in model.trainable_variables
+    ]
+
+    def run(rows: slice = slice(None), sign: int = 1, **options: Any) -> tuple[Any, ...]:
+        given = keras.tree.pack_sequence_as(model.input, [each[rows] for each in inputs])
+        outputs, after, losses = model.stateless_call(
+            [sign * each for each in weights], network.fixed, given, return_losses=True, **options
+        )
+        arrays = [np.asarray(each, float) for each in keras.tree.flatten(outputs)]
+        return arrays, [np.asarray(each) for each in after], losses
+
+    try:
+        (outputs, _, _), (again, _, _), (alone, _, _) = run(), run(), run(slice(1))
+        (trained, after, losses), (mirrored, _, _) = run(training=True), run(sign=-1)
+    except Exception:  # it takes no made-up numbers, so training will tell
+        return None
+    if losses:
+        return _LOSSES
+    if not (_same(outputs, again) and _same(outputs, trained)):
+        return _NOISE
+    if not all(map(np.array_equal, after, network.fixed)):
+        return _NOISE if any(each.dtype.kind in "iu" for each in after) else _STATE
+    if not _same([each[:1] for each in outputs], alone, 0.05):
+        return _BATCH
+    for name, *both in zip(heads if takes_logits else (), outputs, mirrored, strict=False):
+        if problem := _of_head(name, np.concatenate(both), task.continuous, task.choices):
+            return problem
+    return None
+
+
+def _of_head(name: str, output: np.ndarray, continuous: bool, parts: int) -> str | None:
+    total, shares = output.sum(axis=-1), output.min() >= 0 and output.max() <= 1
+    softmax = shares and (np.allclose(total, 1, atol=0.02) or np.allclose(total, parts, rtol=0.02))
+    if name == "policy" and continuous and np.split(output, 2, axis=-1)[1].min() >= 0:
+        return _DEVIATION
+    if name == "policy" and not continuous and shares and output.shape[-1] > 1:
+        return _PROBABILITIES.format("softmax" if softmax else "sigmoid")
+    if name in ("q", "value") and softmax:
+        return f"its {name!r} output ends in softmax, and values need not add up to 1. Remove that."
+    return None
+
+
+def _same(these: list[np.ndarray], those: list[np.ndarray], room: float = 1e-4) -> bool:
+    return all(
+        np.allclose(a, b, 0, room * np.abs(np.nan_to_num(a)).max(), equal_nan=True)
+        for a, b in zip(these, those, strict=True)
+    )
+
+
+_LOSSES = (
+    "a layer has an activity_regularizer or calls add_loss, and only the agent's losses are "
+    "differentiated. Remove it, or add that term in the `losses` of an agent of your own."
+)
+_NOISE = (
+    "a layer adds noise, or works differently in training. Acting and learning would disagree, and "
+    "no update could be reopened. Remove the noise; an agent explores in `act`."
+)
+_STATE = (
+    "a layer changes its own variables when it is called, and only the optimizer may change a "
+    "weight. For running statistics of observations, use DPPO's normalise=True or a wrapper."
+)
+_BATCH = (
+    "its output for one observation depends on the others in the batch, so acting and learning "
+    "would disagree. Look for a mean or a sum that lacks axis=-1."
+)
+_PROBABILITIES = (
+    "its policy output is already a probability ({} as its last activation), and the agent would "
+    "apply softmax again. Remove that activation, so that it gives logits."
+)
+_DEVIATION = (
+    "the second half of its policy output is never negative, like a standard deviation, but the "
+    "agent takes it for the logarithm of one. Remove its softplus, exp or sigmoid."
+)
