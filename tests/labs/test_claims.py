@@ -35,13 +35,13 @@ def tenths(values):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_dqns_loss_ends_higher_while_its_values_grow_and_it_pushes_under_the_pole(seed):
+def test_dqns_loss_rises_and_falls_its_values_overshoot_and_it_pushes_under_the_pole(seed):
     found = after("lab-a", "rl.Recorder", "np.meshgrid", seed=seed)
     updates = found["run"].updates
     loss, q = tenths(updates["value_loss"]), tenths(updates["mean_q"])
     print(np.round(loss, 4), np.round(q, 2))
-    assert loss[-1] > loss[0]
-    assert (np.diff(q) > 0).all() and q[-1] < 11
+    assert max(loss) > 1.5 * loss[0] and loss[-1] < max(loss) / 4
+    assert max(q) > 10 and 7 < q[-1] < 10
     falling_right, falling_left = (slice(50, 70),) * 2, (slice(11, 31),) * 2
     assert found["lead"][falling_right].mean() > 0 > found["lead"][falling_left].mean()
 
@@ -59,11 +59,13 @@ def test_a3cs_return_grows_twentyfold_and_it_keeps_most_of_its_entropy(seed):
 def test_ppos_ratios_leave_the_range_within_a_round_and_it_swings_the_pendulum_up(seed):
     found = after("lab-c", "rl.Recorder", "pendulums =", seed=seed)
     rounds = found["run"].updates["clipped_ratios"][:160].reshape(5, 32)
-    assert not rounds[:, 0].any() and rounds[:, 16:].mean() > 2 * rounds[:, :4].mean()
+    share = rounds.mean(axis=0)
+    assert share[0] == 0 and share[:3].max() < 0.01
+    assert share.max() > 0.1 and share[-1] < 0.75 * share.max()
     gradients = found["run"].update(found["run"].updates.rows - 1).gradients
     assert gradients["policy"] @ gradients["value"] == 0
     returns = found["swung"].episode_returns
-    print(rounds.mean(0).round(2), returns[:16].mean(), returns[-20:].mean(), found["swung"].steps)
+    print(share.round(2), returns[:16].mean(), returns[-20:].mean(), found["swung"].steps)
     assert -1450 < returns[:16].mean() < -1000 and returns[-20:].mean() > -400
 
 

@@ -1,6 +1,7 @@
 """A lab's last check is not luck: the solution passes, and a loop with a mistake never does."""
 
 import re
+import time
 
 import numpy as np
 import pytest
@@ -17,6 +18,8 @@ MISTAKES = {
         "count lost": (("count = replay_add", "replay_add"), "condition for learning"),
         "own discount": (("batch, discount)", "batch, 0.99)"), "`discount` that the loop"),
         "always explores": (("max(0.02,", "max(1,"), "Does epsilon fall"),
+        "never explores": (("max(0.02,", "min(0.02,"), "Epsilon should start at 1"),
+        "reset not unpacked": (("env.reset()[0]", "env.reset()"), "is a pair"),
         "not compiled": (("tf.function(online)", "online"), "`tf.function`"),
     },
     "a3c_loop": {
@@ -24,7 +27,12 @@ MISTAKES = {
         "uphill": (("apply(clipped,", "apply([-g for g in clipped],"), '"clipped" given'),
         "only the policy": (('["clipped"]', '["gradients"]["policy"]'), '"clipped" given'),
         "one worker": (("for k in range(4)", "for k in range(1)"), "should play in all"),
-        "shared environments": (("envs[k::4]", "envs"), "of its own|Call reset"),
+        "shared environments": (("envs[k::4]", "envs"), "of its own"),
+        "new workers": (
+            ("= next(worker)", "= next(a3c_worker(shared, envs[k::4], rng, discount, 10))"),
+            "made only once",
+        ),
+        "no list": (('["clipped"]', '["gradients"]'), '"clipped" given'),
         "never stale": (
             ("[next(worker) for worker in workers]", "{}", "push(waiting[k]",
              "waiting[k] = next(worker)\n            push(waiting[k]"),
@@ -38,6 +46,18 @@ MISTAKES = {
         "one round": (("while True:", "for _ in range(1):"), "Loop for ever"),
         "not compiled": (("    @tf.function\n", ""), "`tf.function`"),
         "no report": (("yield learn(batch)", "yield learn(batch) and None"), "should be a dict"),
+        "resets each round": (
+            ("while True:", "while True:\n        observations = "
+             "np.array([env.reset()[0] for env in envs], np.float32)"),
+            "middle of an episode",
+        ),
+        "one report a round": (
+            ("yield learn(batch)", "report = learn(batch)\n        yield report"),
+            "after every step",
+        ),
+        "one step a round": (("yield learn", "pass\n        yield learn"), "learns once in 1,024"),
+        "greedy": (("draw(predict(observations)[0].numpy(), rng)",
+                    "predict(observations)[0].numpy().argmax(1)"), "hardly explores"),
         "acts blindly": (("[0].numpy(), rng", "[0].numpy() * 0, rng"), "Does `act` draw"),
     },
 }  # fmt: skip
@@ -61,11 +81,46 @@ def test_a_loop_that_stops_is_told_so():
 
 
 @pytest.mark.slow
+def test_an_error_in_compiled_code_is_shown_without_tensorflow_s_traceback():
+    result = check("a3c_loop", changed("a3c_loop", "(clipped, ", "([clipped[0].numpy()], "))
+    assert result.actual == "AttributeError: 'SymbolicTensor' object has no attribute 'numpy'"
+    assert "`push(" in result.advice and "have no numbers" in result.advice
+
+
+@pytest.mark.slow
+def test_a_loop_in_other_words_passes():
+    """It calls a part by keywords, with a copy, and resets twice at the start."""
+    changes = (
+        *("collect_round(envs, observations, act,", "collect_round(act=act, envs=envs, "
+          "observations=observations.copy(),"),
+        *("draw, rate = policy", "draw, rate = policy\n    [env.reset() for env in envs]"),
+    )  # fmt: skip
+    assert (result := check("ppo_loop", changed("ppo_loop", *changes))).passed, result
+
+
+def test_a_network_that_becomes_nan_is_told_so():
+    key = PARTS["gaussian_policy"].key(np.random.default_rng(0))
+    found = {"readings": [("reward", "V(room 0)", 1, np.nan)], "runs": []}
+    assert "become NaN" in key.judge([Outcome(found)]).advice
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("name", LOOPS)
-def test_the_solution_passes_on_nineteen_of_twenty_seeds(name):
+def test_the_solution_passes_on_nineteen_of_twenty_seeds(name, monkeypatch):
     """And nine in ten of its first runs reach the bar, with no second try."""
-    part = PARTS[name]
-    found = [part.observe(part.answer, seed) for seed in range(20)]
+    part, seconds, on_cartpole = PARTS[name], {"check": [], "CartPole": []}, trial.Trial.on_cartpole
+
+    def timed(what, function, *arguments):
+        started, result = time.process_time(), function(*arguments)
+        seconds[what].append(time.process_time() - started)
+        return result
+
+    monkeypatch.setattr(trial.Trial, "on_cartpole", lambda *a: timed("CartPole", on_cartpole, *a))
+    found = [timed("check", part.observe, part.answer, seed) for seed in range(20)]
+    for what, each in seconds.items():
+        print(
+            f"{what}: least, median, most CPU seconds {np.percentile(each, [0, 50, 100]).round()}"
+        )
     key = part.key(np.random.default_rng(0))
     passed = sum(key.judge([Outcome(each)]).passed for each in found)
     scores, steps = np.transpose([each["runs"][0] for each in found if each["runs"]])

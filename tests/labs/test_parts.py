@@ -55,6 +55,19 @@ def test_a_notebook_asks_for_its_parts_in_order_as_the_solutions_take_them(lab):
         assert all(slip.source != source for slip in PARTS[name].mistakes.slips.values())
 
 
+@pytest.mark.parametrize("lab", LABS)
+def test_a_notebook_says_which_parts_go_into_the_diff_and_has_its_model_answers(lab):
+    (path,) = chosen([lab])
+    cells = [cell.source for cell in read(path).cells]
+    k = next(k for k, source in enumerate(cells) if "\nrl.diff(" in source)
+    names = [name for name, each in PARTS.items() if each.lesson == lab]
+    used = {1 + names.index(name) for name in re.findall(r"mine\.(\w+)", cells[k])}
+    said = re.search(r"your parts (.*?) put in", cells[k - 1])[1]
+    assert set(map(int, re.findall(r"\d+", said))) == used
+    asked = re.findall(r"\*\*Explain\.\*\* (.*)", "\n".join(cells))
+    assert asked == list(LABS[lab].WRITTEN)
+
+
 def test_no_lesson_defines_a_part_s_name():
     """The grader tells from the names which lesson was handed in."""
     lessons = "".join(path.read_text("utf-8") for path in notebooks() if path.name[0] != "l")
@@ -119,6 +132,17 @@ def q_loss(q, actions, targets):
     "sampled_actions": """
 def sampled_actions(logits, rng):
     return np.argmax(logits - np.log(rng.exponential(size=logits.shape)), axis=-1)""",
+    "round_samples": """
+def round_samples(steps, predict, rate, discount, lam):
+    flat = {key: np.concatenate(list(each)) for key, each in steps.items()}
+    shape = steps["rewards"].shape
+    values = [np.squeeze(predict(flat[key])[1]).reshape(shape) for key in flat if "obs" in key]
+    ends = steps["terminated"], steps["truncated"]
+    both = round_advantages(steps["rewards"], *values, *ends, discount, lam)
+    old, _ = rate(predict(flat["observations"])[0], tf.constant(flat["actions"]))
+    return dict(observations=flat["observations"], actions=flat["actions"],
+                old_log_probabilities=np.array(old), returns=both[0].flatten(),
+                advantages=both[1].flatten())""",
     "shuffled_minibatches": """
 def shuffled_minibatches(samples, size, epochs, rng):
     rows = list(range(len(samples["advantages"])))
@@ -132,6 +156,13 @@ def shuffled_minibatches(samples, size, epochs, rng):
 @pytest.mark.parametrize("name", OTHER_WORDS)
 def test_a_right_answer_in_other_words_passes(name):
     assert (result := check(name, OTHER_WORDS[name])).passed, result
+
+
+OFF_THE_TAPE = (
+    *("with tf", 'q_values = online(batch["observations"])\n    with tf'),
+    *('tape:\n        q_values = online(batch["observations"])', "tape:"),
+)
+ONE_NOISE = "rng.normal(means, np.exp(log_deviations))", "(means + rng.normal())"
 
 
 @pytest.mark.parametrize(
@@ -156,11 +187,42 @@ def test_a_right_answer_in_other_words_passes(name):
             "writes into",
         ),
         ("shuffled_minibatches", ("yield", "return"), "generator"),
+        ("step_together", ("actions, np.int32", "actions"), "`actions`.*int32, not .*int64"),
+        ("play_rollout", ("np.int32 if", "None if"), "`actions`.*int32, not .*int64"),
+        ("step_together", ("current[i], _ =", "current[i] ="), "is a pair"),
+        ("play_rollout", ("observations[i], _ =", "observations[i] ="), "is a pair"),
+        ("sampled_actions", ("rng.random", "np.random.random"), "same seed"),
+        *(
+            pytest.param(*each, marks=pytest.mark.slow)
+            for each in [
+                ("exploring_actions", ("rng.integers", "np.random.randint"), "same seed"),
+                ("replay_draw", ("rng.integers", "np.random.randint"), "same seed"),
+                ("categorical_policy", ("rng.", "np.random."), "same seed"),
+                ("shuffled_minibatches", ("rng.", "np.random."), "same seed"),
+                ("gaussian_policy", ("rng.", "np.random."), "same seed"),
+                ("sampled_actions", ("rng.", "np.random.default_rng(0)."), "of your own"),
+                ("exploring_actions", ("rng.random(n)", "rng.random()"), r"\[4., 3.\]"),
+                ("collect_round", ("observations[i], _ =", "observations[i] ="), "is a pair"),
+                ("dqn_step", OFF_THE_TAPE, "inside its block"),
+                ("ppo_step", ("    errors =", "errors =", "    losses =", "losses ="), "its block"),
+                ("clipped_gradients", ("    losses =", "losses ="), "inside its block"),
+                ("clipped_gradients", ("clipped, _ =", "clipped ="), "returns two things"),
+                ("ppo_step", ("1.0)[0]", "1.0)"), "returns two things"),
+                ("a3c_worker", ("[0].numpy()", "[0]"), "given a tensor"),
+                ("a3c_worker", ("    @tf.function\n", ""), "`tf.function`"),
+                ("a3c_worker", ("tf.function(local)", "local"), "`tf.function`"),
+                ("a3c_worker", ("lam=0.9", "lam=0.5"), "nothing to work by hand"),
+                ("dqn_step", ("mean(q_values)", "max(q_values)"), "nothing to work by hand"),
+                ("twin_network", ("tanh", "relu"), "sets the weights itself"),
+                ("gaussian_policy", ONE_NOISE, "`size`"),
+            ]
+        ),
     ],
 )
 def test_an_unusual_mistake_is_described(name, changes, words):
     result = check(name, changed(name, *changes))
     assert result.status == "wrong" and re.search(words, repr(result)), result
+    assert not (PARTS[name].unseen and "through by hand" in result.advice)
 
 
 def test_a_right_earlier_part_is_used_and_a_wrong_one_is_stood_in_for():

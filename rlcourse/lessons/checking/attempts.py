@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rlcourse.debugging.differences.agreement import agree, plain
+from rlcourse.lessons.checking.errors import brief
 
 UNFIT = "unfit"  # in place of an error's text
 _DOES_NOTHING = {"POP_TOP", "LOAD_CONST", "RETURN_VALUE", "RETURN_CONST"}
@@ -45,8 +46,7 @@ def attempt(function: Any, cases: Sequence[tuple[Any, ...]], observe: Any) -> li
             outcomes.append(Outcome(None, UNFIT, str(unfit)))
         except (Exception, SystemExit) as error:
             blank = type(error) is NotImplementedError
-            text = f"{type(error).__name__}: {error}"[:1500]
-            outcomes.append(Outcome(None, text, _where(error), blank))
+            outcomes.append(Outcome(None, brief(error), _where(error), blank))
     return outcomes
 
 

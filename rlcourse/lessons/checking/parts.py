@@ -5,6 +5,7 @@ import contextlib
 import inspect
 import linecache
 import logging
+import re
 import textwrap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,12 +13,14 @@ from typing import Any
 
 import numpy as np
 
-from rlcourse.lessons.checking.attempts import is_blank
+from rlcourse.lessons.checking.attempts import Outcome, is_blank
 from rlcourse.lessons.checking.exercise import EXERCISES, Exercise
 from rlcourse.lessons.checking.feedback import Result, Solution
+from rlcourse.lessons.checking.judging import Judge, Key
 
 Function = Callable[..., Any]
 Namespace = dict[str, Any]
+_BY_HAND = "Work this input through by hand, or ask for a hint."
 
 
 @dataclass
@@ -28,6 +31,8 @@ class Part(Exercise):
     trials: int = 4  # TensorFlow takes its time
     needs: Sequence["Part"] = ()
     seconds: float = 30  # that grading allows beyond its usual limit
+    causes: Mapping[str, str] = field(default_factory=dict)  # pattern in what went wrong -> advice
+    unseen: str = ""  # what to do in place of working by hand, where the input is not all shown
     _passed: Any = field(default=None, init=False, repr=False)  # the latest function that did
 
     @property
@@ -41,6 +46,20 @@ class Part(Exercise):
         """All that this part calls, directly or not, each after those that it calls."""
         parts = [each for need in self.needs for each in (*need.earlier, need)]
         return list({each.name: each for each in parts}.values())
+
+    def key(self, rng: np.random.Generator) -> Judge:
+        return _PartKey(self, rng)
+
+    def advised(self, result: Result) -> Result:
+        """With what this part knows of an error, or of a result that matches none of its slips."""
+        if result.status != "wrong" or result.advice in list(self.mistakes):
+            return result
+        causes = [text for sign, text in self.causes.items() if re.search(sign, result.actual)]
+        if causes or self.unseen:
+            kept, by_hand, rest = result.advice.partition(_BY_HAND)
+            added = causes[0] if causes else self.unseen if by_hand else ""
+            return replace(result, advice=f"{kept.strip()} {added}{rest}".strip())
+        return result
 
     def verdict(self, function: Any, rng: np.random.Generator) -> Result:
         namespace, stand_ins = namespace_of(function), {}
@@ -56,6 +75,13 @@ class Part(Exercise):
 
     def solution(self) -> Solution:
         return Solution(without_annotations(super().solution().source))
+
+
+class _PartKey(Key):
+    exercise: Part
+
+    def judge(self, outcomes: list[Outcome]) -> Result:
+        return self.exercise.advised(super().judge(outcomes))
 
 
 class Slip:

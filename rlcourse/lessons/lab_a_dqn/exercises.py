@@ -7,6 +7,7 @@ import numpy as np
 
 from rlcourse.lessons.checking.parts import part
 from rlcourse.lessons.lab_a_dqn import observers, solution
+from rlcourse.lessons.labs import usual
 from rlcourse.lessons.labs.assembly import Assembled
 from rlcourse.lessons.labs.observing import ends, f32, i32, noise, scripts
 from rlcourse.lessons.labs.trial import Trial, WholeLoop, a_seed
@@ -19,6 +20,7 @@ NETWORK = part(
     inputs=lambda rng: (int(rng.integers(1, 7)), int(rng.integers(2, 6))),
     edge_cases=[(1, 2), (5, 3)],
     trials=1,
+    unseen=usual.LAYERS,
     hints=[
         "`keras.Sequential` takes a list that begins with `keras.Input((observation_size,))`.",
         'A hidden layer is `keras.layers.Dense(64, activation="relu")`. The last has none.',
@@ -28,8 +30,7 @@ NETWORK = part(
             "Dense(actions)", 'Dense(actions, activation="softmax")'),
         "A Q-value can be negative, so the last layer must not have a ReLU.": (
             "Dense(actions)", 'Dense(actions, activation="relu")'),
-        "Without an activation, the hidden layers add up to one linear function.": (
-            ', activation="relu"', ""),
+        usual.LINEAR: (', activation="relu"', ""),
     },
 )  # fmt: skip
 
@@ -37,7 +38,11 @@ EXPLORING = part(
     solution.exploring_actions,
     observers.exploring,
     inputs=lambda rng: (f32(rng.permutation(4), rng.permutation(4)) - 2, rng.choice([0.3, 0.7])),
-    edge_cases=[(f32([1, 2]), 0.0), (f32([1, 2]), 0.4), (f32([-1, -3, -2], [0, 1, 5]), 1.0)],
+    edge_cases=[
+        (f32([1, 2]), 0.0),
+        (f32([1, 2], [4, 3]), 0.4),
+        (f32([-1, -3, -2], [0, 1, 5]), 1.0),
+    ],
     trials=2,
     tolerance=0.12,  # over seven standard errors of a share
     hints=[
@@ -60,6 +65,7 @@ STEPPING = part(
     observers.stepping,
     inputs=lambda rng: (scripts(rng, 4),),
     edge_cases=[(["."],), (["T"],), (["L"],), ([".T.", "L.."],)],
+    causes=usual.RESET,
     points=2,
     hints=[
         "`env.step(action)` returns observation, reward, terminated, truncated and info.",
@@ -193,6 +199,8 @@ STEP = part(
     solution.dqn_step,
     observers.step,
     needs=[TARGETS, LOSS],
+    causes=usual.OFF_THE_TAPE,
+    unseen=usual.SMALL_NETWORK,
     inputs=lambda rng: (
         _batch(noise(rng, 3), [0, 1, 1], noise(rng, 3), noise(rng, 3), [0, 1, 0]),
         0.9,
@@ -220,6 +228,8 @@ STEP = part(
             "optimizer.apply(gradients, online.trainable_variables)", "pass"),
         "`td_error` is the mean size of the errors, so that they cannot cancel.": (
             "tf.abs(errors)", "errors"),
+        "`mean_q` is measured after the step. Use the Q-values that went into the loss.": (
+            "tf.reduce_mean(q_values)", 'tf.reduce_mean(online(batch["observations"]))'),
     },
 )  # fmt: skip
 
@@ -238,7 +248,7 @@ LAGGING = part(
             "lagging.set_weights(online.get_weights())", "pass"),
         "That is the same network under another name, so it cannot lag. Use `clone_model`.": (
             "keras.models.clone_model(online)", "online"),
-        "The copy never moves. `behind = ...` only points a name at a new tensor: use `assign`.": (
+        "The copy never moves. `variable = ...` only names a new tensor: use `assign`.": (
             "behind.assign(", "behind = ("),
         "`share` is the part of the way that the copy goes, not the part that it keeps.": (
             "behind + share * (ahead - behind)", "share * behind + (1 - share) * ahead"),
@@ -256,14 +266,17 @@ _FUTURE = (
 TRIAL = Trial(
     "q_network",
     "dqn_loop",
+    "step_together",
     observers.REPORT,
     envs=16,
+    pace=16,
     rate=1e-3,
     limit=400_000,
     probe_steps=30_000,
     suspects=dict.fromkeys(("reward", "observation", "action"), _GLUE)
     | dict.fromkeys(("discount", "truncation"), _FUTURE)
     | {"acting": "Does epsilon fall as the count grows, and is it `online` that acts?"},
+    timid="Epsilon should start at 1, and 0.02 is the least that it may fall to.",
 )
 LOOP = part(
     solution.dqn_loop,
@@ -271,6 +284,7 @@ LOOP = part(
     kind=WholeLoop,
     needs=[NETWORK, EXPLORING, STEPPING, ADDING, DRAWING, STEP, LAGGING],
     inputs=a_seed,
+    causes=usual.IN_A_LOOP,
     points=4,
     hints=[
         "Before the loop: the lagging copy, two compiled functions, an empty replay, a count of "
@@ -294,9 +308,11 @@ WRITTEN = {
         "nothing in the observation shows the clock. Calling the step terminated would teach that "
         "a well-balanced pole is sometimes worth nothing, exactly where the agent is at its best."
     ),
-    "The loss does not fall as the agent improves. Why is that no sign of a fault?": (
-        "The targets move. They come from the lagging network, so they grow as the values do, and "
-        "each better policy brings new observations into the replay. The loss says how far the "
-        "network is behind its present targets, and not how good its policy is."
+    "Compare the curves of the loss and the return. Why is the loss a poor measure of how well the "
+    "agent plays?": (
+        "The loss says how far the network is from its present targets, and those move: they come "
+        "from the lagging network, and from whatever the replay holds. So it can rise while the "
+        "agent improves, and the same loss goes with very different returns. A network can also "
+        "fit its targets closely and still rank the two actions wrongly, as they differ so little."
     ),
 }

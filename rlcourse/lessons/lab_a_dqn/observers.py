@@ -28,7 +28,7 @@ def stepping(function: Function, scripts: Sequence[str]) -> Any:
     for t in range(len(scripts[0])):
         result = function(envs, seen, (t + np.arange(len(envs))) % 3)
         steps, seen = o.pair(result, "the steps and the observations")
-        found.append(o.arrays(steps, "The first result", NAMES))
+        found.append(o.arrays(steps, "The first result", NAMES, np.int32))
         found[-1]["second result"] = o.array(seen, "The second result", np.float32).copy()
     by_name = {name: np.stack([each[name] for each in found]) for name in found[0]}
     return by_name | {"actions taken": [env.actions for env in envs]}
@@ -41,7 +41,8 @@ def adding(function: Function, capacity: int, rewards_added: Sequence[Sequence[f
         count = function(replay, count, _steps(o.f32(*rewards)), capacity)
         if not isinstance(count, int | np.integer):
             raise Unfit(f"It should return the new count, a whole number, not {count!r}.")
-    return {"count": count} | o.arrays(replay, "The replay", ["rewards", "actions", "observations"])
+    names = "rewards", "actions", "observations"
+    return {"count": count} | o.arrays(replay, "The replay", names, np.int32)
 
 
 def drawing(function: Function, capacity: int, count: int, size: int) -> Any:
@@ -50,6 +51,7 @@ def drawing(function: Function, capacity: int, count: int, size: int) -> Any:
     batches = [o.arrays(each, "The result", list(replay)) for each in batches]
     if (sizes := {len(column) for each in batches for column in each.values()}) != {size}:
         raise Unfit(f"Every array of a batch should have {size} rows, not {min(sizes - {size})}.")
+    o.repeatable(lambda rng: function(replay, count, size, rng))
     drawn = {name: np.concatenate([each[name] for each in batches]) for name in replay}
     whole = all(map(np.array_equal, _steps(drawn["rewards"]).values(), drawn.values()))
     shares = np.bincount(drawn["rewards"].astype(int), minlength=capacity) / len(drawn["rewards"])

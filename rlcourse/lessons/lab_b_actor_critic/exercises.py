@@ -18,6 +18,7 @@ NETWORK = part(
     inputs=lambda rng: (int(rng.integers(1, 7)), int(rng.integers(2, 6))),
     edge_cases=[(1, 2), (5, 3)],
     trials=1,
+    unseen=usual.LAYERS,
     hints=[
         "Call each layer on the one before: `hidden = keras.layers.Dense(...)(observations)`.",
         "Call both heads on the same `features`, and return "
@@ -32,6 +33,7 @@ NETWORK = part(
             'kernel_initializer="zeros", ', ""),
         "The outputs are in the wrong order: logits first, then values.": (
             "[logits, values])", "[values, logits])"),
+        usual.LINEAR: (', activation="tanh"', ""),
     },
 )  # fmt: skip
 
@@ -39,7 +41,12 @@ SAMPLING = part(
     solution.sampled_actions,
     observers.sampling,
     inputs=lambda rng: (noise(rng, 2, 4) / 2,),
-    edge_cases=[(f32([0, 1]),), (f32([1000, 999]),), (f32([0, 1, -1], [-2, -2, -1]),)],
+    edge_cases=[
+        (f32([0, 1], [1, 0]),),
+        (f32([1000, 999], [0, 1]),),
+        (f32([0, 1, -1], [-2, -2, -1]),),
+    ],
+    causes=usual.NAN_ODDS,
     trials=2,
     tolerance=0.12,  # over seven standard errors of a share
     hints=[
@@ -54,6 +61,8 @@ SAMPLING = part(
             "rng.random((len(logits), 1))", "rng.random()"),
         "`np.exp` overflows on large logits. Subtract each row's greatest first.": (
             " - logits.max(axis=1, keepdims=True)", ""),
+        "The greatest logit of all is subtracted, and a row far below it becomes 0 / 0. Subtract "
+        "each row's own.": ("logits.max(axis=1, keepdims=True)", "logits.max()"),
     },
 )  # fmt: skip
 
@@ -62,6 +71,7 @@ ROLLOUT = part(
     observers.rollout,
     inputs=lambda rng: (scripts(rng, 6),),
     edge_cases=usual.SCRIPTS,
+    causes=usual.RESET,
     points=2,
     hints=usual.ROLLOUT_HINTS,
     slips=usual.ROLLOUT_SLIPS,
@@ -117,6 +127,7 @@ BATCH = part(
     solution.rollout_batch,
     observers.batch,
     needs=[RETURNS, ADVANTAGES],
+    unseen=usual.PREDICTIONS,
     inputs=lambda rng: (scripts(rng, 3), 0.9, 0.8),
     edge_cases=[(["."], 0.5, 0.5), (["L."], 0.5, 0.25), (["T..", ".L."], 0.9, 0.5)],
     hints=[
@@ -177,6 +188,8 @@ GRADIENTS = part(
     solution.clipped_gradients,
     observers.gradients,
     needs=[LOSSES],
+    causes=usual.OFF_THE_TAPE,
+    unseen=usual.SMALL_NETWORK,
     inputs=lambda rng: (_batch(noise(rng, 3), [0, 1, 1], *noise(rng, 2, 3)), 0.3),
     edge_cases=[(_batch([1], [0], [3], [2]), 0.5), (_batch([1, -2], [1, 0], [1, -1], [2, -3]), 99)],
     trials=2,
@@ -202,6 +215,9 @@ WORKER = part(
     solution.a3c_worker,
     observers.worker,
     needs=[SAMPLING, ROLLOUT, BATCH, GRADIENTS],
+    causes=usual.IN_A_LOOP,
+    unseen="The check uses a small network of its own, so there is nothing to work by hand. "
+    "Hold your λ, your limit and the order of a turn's steps against the text.",
     inputs=lambda rng: (scripts(rng, 6), 0.9),
     edge_cases=[(["..L.", "T..."], 0.5)],
     trials=0,
@@ -231,13 +247,16 @@ _FRESH = "After a worker's gradient is applied, is that worker asked for a new o
 TRIAL = Trial(
     "two_headed_network",
     "a3c_loop",
+    "play_rollout",
     observers.REPORT,
     envs=32,
+    pace=80,
     rate=2e-3,
     limit=300_000,
     probe_steps=30_000,
     suspects=dict.fromkeys(("reward", "observation", "action", "acting"), f"{_GLUE} {_FRESH}")
     | dict.fromkeys(("discount", "truncation"), _FUTURE),
+    timid="Does each worker draw its actions with `sampled_actions`?",
     workers=4,
 )
 LOOP = part(
@@ -246,6 +265,7 @@ LOOP = part(
     kind=WholeLoop,
     needs=[NETWORK, WORKER],
     inputs=a_seed,
+    causes=usual.IN_A_LOOP | {"Cast string|must be equal": _GLUE},
     points=4,
     hints=[
         "`envs[k::4]` are worker k's environments. `next(worker)` makes a worker take one turn.",
@@ -269,7 +289,7 @@ WRITTEN = {
         "negative, so the loss falls as the advantages do: the critic would be pushed upwards, "
         "away from the true values."
     ),
-    "How many steps old is each gradient when it is applied, and why does the agent still learn?": (
+    "How many updates old is each gradient when applied, and why does the agent still learn?": (
         "Three: between a worker's read and its push, each of the other three pushes once. Three "
         "small steps hardly change the weights, so the old gradient still points nearly the way "
         "that a fresh one would. With more workers or longer steps, that stops being true."

@@ -8,6 +8,7 @@ import numpy as np
 from rlcourse.lessons.checking.attempts import Unfit
 from rlcourse.lessons.checking.parts import namespace_of, standing_in
 from rlcourse.lessons.labs import observing as o
+from rlcourse.lessons.labs import watching
 from rlcourse.lessons.labs.deferred import tf
 from rlcourse.lessons.labs.observing import Function
 
@@ -24,7 +25,7 @@ def sampling(function: Function, logits: np.ndarray) -> Any:
 
 
 def rollout(function: Function, scripts: Sequence[str]) -> Any:
-    return o.rolled_out(function, scripts)
+    return o.rolled_out(function, scripts, (), np.int32)
 
 
 def returns(
@@ -54,8 +55,7 @@ def advantages(
 
 
 def batch(function: Function, scripts: Sequence[str], discount: float, lam: float) -> Any:
-    steps = o.scripted_steps(scripts, lambda seen: seen.sum(axis=-1).astype(np.int32) % 3)
-    result = function(steps, o.known_predictions(3), discount, lam)
+    result = function(o.scripted_steps(scripts), o.known_predictions(3), discount, lam)
     return o.arrays(result, "The result", ["observations", "actions", "returns", "advantages"])
 
 
@@ -100,15 +100,25 @@ def worker(function: Function, scripts: Sequence[str], discount: float) -> Any:
         return step(action)
 
     envs[0].step = pushed_meanwhile  # type: ignore[method-assign]
-    best = {"sampled_actions": lambda logits, rng: np.argmax(logits, axis=1)}
     found: dict[str, Any] = {}
-    with standing_in(namespace_of(function), best):
+    with standing_in(namespace_of(function), {"sampled_actions": _best}):
         given = shared, envs, np.random.default_rng(0), discount, len(scripts[0]) // 2
         turns = o.generator(function(*given))
         for seed, turn in enumerate(("first", "second"), 1):
             o.filled(shared, seed)
-            report = o.named(next(turns, None), "What it yields", REPORT)
+            with watching.counting_calls() as calls:
+                report = o.named(next(turns, None), "What it yields", REPORT)
+            if calls and turn == "second":
+                raise Unfit(watching.UNCOMPILED)
             parts = o.flat_gradients(report, shared, LOSSES)
             found[f"actions up to the {turn} turn"] = [list(env.actions) for env in envs]
             found |= {f"{turn} turn's {name}": each for name, each in parts.items()}
     return found
+
+
+def _best(logits: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    if tf.is_tensor(logits):
+        raise Unfit("`sampled_actions` takes NumPy, and is given a tensor. Call `.numpy()` on it.")
+    if isinstance(logits, list | tuple):
+        raise Unfit("`predict` returns the logits and the values. Sample from the logits alone.")
+    return np.argmax(logits, axis=1)

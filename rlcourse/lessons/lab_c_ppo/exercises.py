@@ -10,7 +10,15 @@ from rlcourse.lessons.checking.parts import Part, Slips, part
 from rlcourse.lessons.lab_c_ppo import observers, solution
 from rlcourse.lessons.labs import usual
 from rlcourse.lessons.labs.assembly import Assembled
-from rlcourse.lessons.labs.observing import column, f32, i32, noise, random_steps, scripts
+from rlcourse.lessons.labs.observing import (
+    UNPACK_THE_CLIP,
+    column,
+    f32,
+    i32,
+    noise,
+    random_steps,
+    scripts,
+)
 from rlcourse.lessons.labs.trial import Trial, WholeLoop, a_seed
 
 __all__ = ["assemble"]
@@ -21,6 +29,7 @@ NETWORK = part(
     inputs=lambda rng: (int(rng.integers(1, 7)), int(rng.integers(2, 6))),
     edge_cases=[(1, 2), (5, 3)],
     trials=1,
+    unseen=usual.LAYERS,
     hints=[
         "Call each layer on the one before: `hidden = keras.layers.Dense(...)(observations)`.",
         "Write an inner function that makes two new hidden layers on `observations`, call it once "
@@ -33,6 +42,7 @@ NETWORK = part(
             'name="policy"', 'activation="softmax"'),
         'The first policy should be undecided: give its head `kernel_initializer="zeros"`.': (
             'kernel_initializer="zeros", ', ""),
+        usual.LINEAR: (', activation="tanh"', ""),
     },
 )  # fmt: skip
 
@@ -41,10 +51,11 @@ CATEGORICAL = part(
     observers.categorical,
     inputs=lambda rng: (noise(rng, 2, 4) / 2, i32(*rng.integers(4, size=2))),
     edge_cases=[
-        (f32([0, 1]), i32(0)),
-        (f32([0, 200]), i32(0)),
+        (f32([0, 1], [1, 0]), i32(0, 0)),
+        (f32([0, 200], [0, 1]), i32(0, 1)),
         (f32([0, 1, -1], [-2, -2, -1]), i32(2, 0)),
     ],
+    causes=usual.NAN_ODDS,
     trials=1,
     hints=[
         "`draw`: add `rng.gumbel(size=outputs.shape)`, and take each row's `argmax`.",
@@ -63,11 +74,13 @@ CATEGORICAL = part(
     },
 )  # fmt: skip
 
+_SHAPES = (), (1,), (2,)  # of an action
 COLLECTING = part(
     solution.collect_round,
     observers.collecting,
-    inputs=lambda rng: (scripts(rng, 6), bool(rng.integers(2))),
-    edge_cases=[*((*each, False) for each in usual.SCRIPTS), (["..T."], True)],
+    inputs=lambda rng: (scripts(rng, 6), _SHAPES[rng.integers(3)]),
+    edge_cases=[*((*each, ()) for each in usual.SCRIPTS), (["..T."], (1,)), (["..T."], (2,))],
+    causes=usual.RESET,
     points=2,
     hints=usual.ROLLOUT_HINTS,
     slips=usual.ROLLOUT_SLIPS,
@@ -95,11 +108,13 @@ SAMPLES = part(
     solution.round_samples,
     observers.samples,
     needs=[ADVANTAGES],
-    inputs=lambda rng: (scripts(rng, 3), bool(rng.integers(2)), 0.9, 0.8),
+    unseen=usual.PREDICTIONS,
+    inputs=lambda rng: (scripts(rng, 3), _SHAPES[rng.integers(3)], 0.9, 0.8),
     edge_cases=[
-        (["L."], False, 0.5, 0.25),
-        (["T..", ".L."], False, 0.9, 0.5),
-        ([".T", ".."], True, 0.9, 0.5),
+        (["L."], (), 0.5, 0.25),
+        (["T..", ".L."], (), 0.9, 0.5),
+        ([".T", ".."], (1,), 0.9, 0.5),
+        ([".T", ".."], (2,), 0.9, 0.5),
     ],
     trials=2,
     hints=[
@@ -114,6 +129,9 @@ SAMPLES = part(
             'flat["actions"])[0]', 'flat["actions"])[1]'),
         "`terminated` and `truncated` are handed on in the wrong order.": (
             'steps["terminated"], steps["truncated"]', 'steps["truncated"], steps["terminated"]'),
+        "A continuous action of one number loses its axis, as `squeeze` would make it. Keep the "
+        "shape (rows, 1), or it broadcasts against the means.": (
+            "*each.shape[2:])", "*each.shape[2:]).squeeze()"),
     },
 )  # fmt: skip
 
@@ -183,6 +201,8 @@ STEP = part(
     solution.ppo_step,
     observers.step,
     needs=[LOSS],
+    causes=usual.OFF_THE_TAPE | {"Op:Pack|tuple index out of range": UNPACK_THE_CLIP},
+    unseen=usual.SMALL_NETWORK,
     inputs=lambda rng: (_batch(noise(rng, 3), [0, 1, 1], [-0.6, -0.7, -0.9], *noise(rng, 2, 3)),),
     edge_cases=[
         (_batch([1], [0], [-2], [9], [-5]),),
@@ -218,14 +238,17 @@ _FUTURE = "Is the `discount` that the loop was given the one that `round_samples
 TRIAL = Trial(
     "twin_network",
     "ppo_loop",
+    "collect_round",
     observers.REPORT,
     envs=16,
+    pace=32,
     rate=1e-3,
     limit=150_000,
     probe_steps=12_000,
     suspects=dict.fromkeys(("reward", "observation"), _GLUE)
     | dict.fromkeys(("action", "acting"), "Does `act` draw from the network's first output?")
     | dict.fromkeys(("discount", "truncation"), _FUTURE),
+    timid="Does `act` choose with `draw`?",
     policy="categorical_policy",
 )
 LOOP = part(
@@ -234,6 +257,7 @@ LOOP = part(
     kind=WholeLoop,
     needs=[NETWORK, CATEGORICAL, COLLECTING, SAMPLES, MINIBATCHES, STEP],
     inputs=a_seed,
+    causes=usual.IN_A_LOOP,
     points=4,
     hints=[
         "Before the loop: `draw, rate = policy`, two compiled functions, `act`, and each "

@@ -36,6 +36,12 @@ def gaussian(function: Function, outputs: np.ndarray, actions: np.ndarray) -> An
     if o.array(drawn, "What `draw` returns", np.float32).shape != (count * n, d):
         raise Unfit(f"`draw` should return the shape (n, d), here (n, {d}), not {drawn.shape}.")
     drawn, means, deviations = drawn.reshape(count, n, d), outputs[:, :d], np.exp(outputs[:, d:])
+    o.repeatable(lambda rng: draw(outputs.copy(), rng))
+    if (drawn == drawn[0]).all():
+        raise Unfit(
+            "Rows with the same outputs all get the same action. Each number needs noise of its "
+            "own, and `rng.normal()` gives just one unless it has arrays or a `size`."
+        )
     found = {}
     for name, wanted, got in (
         ("mean", means, drawn.mean(0)),
@@ -56,8 +62,8 @@ def _rated(rate: Function, outputs: np.ndarray, actions: np.ndarray) -> dict[str
     return found | {"gradient of the log-probabilities by outputs": gradient(taken, 0)}
 
 
-def collecting(function: Function, scripts: Sequence[str], continuous: bool) -> Any:
-    return o.rolled_out(function, scripts, np.float32 if continuous else np.integer)
+def collecting(function: Function, scripts: Sequence[str], action_shape: Sequence[int]) -> Any:
+    return o.rolled_out(function, scripts, action_shape, np.float32 if action_shape else np.integer)
 
 
 def advantages(
@@ -76,14 +82,16 @@ def advantages(
 
 
 def samples(
-    function: Function, scripts: Sequence[str], continuous: bool, discount: float, lam: float
+    function: Function,
+    scripts: Sequence[str],
+    action_shape: Sequence[int],
+    discount: float,
+    lam: float,
 ) -> Any:
-    def act(seen: np.ndarray) -> np.ndarray:
-        return np.sin(seen + 1) if continuous else seen.sum(axis=-1).astype(np.int32) % 3
-
-    _, rate = solution.gaussian_policy() if continuous else solution.categorical_policy()
-    result = function(o.scripted_steps(scripts, act), o.known_predictions(4), rate, discount, lam)
-    return o.arrays(result, "The result", SAMPLES, np.float32 if continuous else np.integer)
+    _, rate = solution.gaussian_policy() if action_shape else solution.categorical_policy()
+    predict = o.known_predictions(2 * action_shape[0] if action_shape else 4)
+    result = function(o.scripted_steps(scripts, action_shape), predict, rate, discount, lam)
+    return o.arrays(result, "The result", SAMPLES, np.float32 if action_shape else np.integer)
 
 
 def minibatches(function: Function, count: int, size: int, epochs: int) -> Any:
@@ -92,9 +100,14 @@ def minibatches(function: Function, count: int, size: int, epochs: int) -> Any:
     def made_from(rows: np.ndarray) -> dict[str, np.ndarray]:
         return {"advantages": rows, "observations": np.stack([rows, -rows], axis=1)}
 
-    given = made_from(np.arange(count, dtype=np.float32)), size, epochs, np.random.default_rng(0)
-    found = itertools.islice(o.generator(function(*given)), 4 * count * epochs)
-    batches = [o.arrays(each, "A minibatch", list(given[0])) for each in found]
+    def drawn(rng: np.random.Generator) -> list[o.Arrays]:
+        samples = made_from(np.arange(count, dtype=np.float32))
+        names, found = list(samples), o.generator(function(samples, size, epochs, rng))
+        some = itertools.islice(found, 4 * count * epochs)
+        return [o.arrays(each, "A minibatch", names) for each in some]
+
+    o.repeatable(drawn)
+    batches = drawn(np.random.default_rng(0))
     rows = [each["advantages"].tolist() for each in batches]
     per = count // size
     orders = [[x for row in rows[k * per : (k + 1) * per] for x in row] for k in range(epochs)]

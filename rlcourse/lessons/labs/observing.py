@@ -10,6 +10,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from rlcourse.debugging.differences.agreement import agree, plain
 from rlcourse.debugging.differences.scripted import Scripted
 from rlcourse.lessons.checking.attempts import Unfit
 from rlcourse.lessons.labs.deferred import keras, tf
@@ -18,6 +19,10 @@ from rlcourse.update.experience import Rollout
 Function = Callable[..., Any]
 Arrays = dict[str, np.ndarray]
 STEP_NAMES = "observations", "actions", "rewards", "next_observations", "terminated", "truncated"
+UNPACK_THE_CLIP = (
+    "`tf.clip_by_global_norm` returns two things, the list and its former length: write "
+    "`clipped, _ = ...`."
+)
 _COMPILED: weakref.WeakSet[Function] = weakref.WeakSet()
 
 
@@ -149,6 +154,8 @@ def flat(tensors: Any, model: Any, what: str) -> np.ndarray:
     """One tensor for each of the model's variables, end to end."""
     shapes = [tuple(each.shape) for each in model.trainable_variables]
     given = tensors if isinstance(tensors, list | tuple) else []
+    if len(given) == 2 and isinstance(given[0], list | tuple):
+        raise Unfit(f"{what} is a pair, and should be one list. {UNPACK_THE_CLIP}")
     if any(each is None for each in given):
         raise Unfit(f"{what} holds None: that variable plays no part in the loss on the tape.")
     if [np.shape(each) for each in given] != shapes:
@@ -177,26 +184,40 @@ def scripts(rng: np.random.Generator, length: int) -> list[str]:
     return ["".join(rng.choice(list("...TL"), length)) for _ in range(rng.integers(1, 4))]
 
 
-def rolled_out(function: Function, scripts: Sequence[str], actions: Any = np.integer) -> Any:
-    """Two rollouts in a row, as long as half of a script each."""
+def some_actions(observations: np.ndarray, shape: Sequence[int] = ()) -> np.ndarray:
+    """An action for each observation: a whole number below 3, or so many real numbers."""
+    if shape:
+        return np.sin(observations + 1)[..., -shape[0] :]
+    return observations.sum(axis=-1).astype(np.int64) % 3
+
+
+def rolled_out(function: Function, scripts: Sequence[str], shape: Sequence[int], dtype: Any) -> Any:
+    """Two rollouts in a row, as long as half of a script each. The rest describes an action."""
     envs, length = scripted(scripts), len(scripts[0]) // 2
 
     def act(observations: np.ndarray) -> np.ndarray:
-        chosen = array(observations, "What `act` is given", np.float32).sum(axis=1) % 3
-        if actions is np.integer:
-            return chosen.astype(np.int32)
-        return np.stack([chosen / 4, -chosen], axis=1)
+        return some_actions(array(observations, "What `act` is given", np.float32), shape)
 
     seen, found = f32(*(env.reset()[0] for env in envs)), []
     for _ in range(2):
         given, before = seen, seen.copy()
         steps, seen = pair(function(envs, given, act, length), "the steps and the observations")
-        found.append(arrays(steps, "The first result", STEP_NAMES, actions))
+        found.append(arrays(steps, "The first result", STEP_NAMES, dtype))
         array(seen, "The second result", np.float32)
         if not np.array_equal(given, before):
             raise Unfit("It writes into `observations`. Make a new array for the next ones.")
     both = {name: np.concatenate([each[name] for each in found]) for name in STEP_NAMES}
     return both | {"second result": seen, "actions taken": [env.actions for env in envs]}
+
+
+def repeatable(draw: Callable[[np.random.Generator], Any]) -> None:
+    """Equal seeds must give equal draws, or no run could be repeated."""
+    first, second = (plain(draw(np.random.default_rng(0))) for _ in range(2))
+    if not agree(first, second, 0):
+        raise Unfit(
+            "Two generators with the same seed give different draws. Take all randomness from "
+            "`rng`, and none from `np.random`, `random` or `tf.random`."
+        )
 
 
 def shares(draw: Function, rows: np.ndarray) -> dict[str, Any]:
@@ -207,6 +228,11 @@ def shares(draw: Function, rows: np.ndarray) -> dict[str, Any]:
         raise Unfit(f"For {len(many)} rows it should return {len(many)} actions: one for each.")
     if drawn.min() < 0 or drawn.max() >= rows.shape[1]:
         raise Unfit(f"Actions should be from 0 to {rows.shape[1] - 1}, not {np.unique(drawn)}.")
+    repeatable(lambda rng: [draw(many.copy(), rng) for _ in range(5)])
+    if (drawn == drawn[0]).all() and np.ptp(drawn[0].reshape(len(rows), -1), axis=1).any():
+        raise Unfit(
+            "Every call makes the same draws. Use `rng`, and make no generator of your own."
+        )
     by_call = np.eye(rows.shape[1])[drawn].reshape(200, len(rows), 100, -1).mean(axis=2)
     share = by_call.mean(axis=0)
     together = by_call.var(axis=0) > 3 * share * (1 - share) / 100 + 1e-4  # a binomial's, thrice
@@ -240,8 +266,8 @@ def known_predictions(heads: int) -> Function:
     return predict
 
 
-def scripted_steps(scripts: Sequence[str], act: Function) -> Arrays:
-    """The rollout (length, n, ...) that these scripts give. `act` takes all its observations."""
+def scripted_steps(scripts: Sequence[str], shape: Sequence[int] = ()) -> Arrays:
+    """The rollout (length, n, ...) that these scripts give, with actions of this shape."""
     columns = []
     for env, script in zip(scripted(scripts), scripts, strict=True):
         steps = [
@@ -252,7 +278,8 @@ def scripted_steps(scripts: Sequence[str], act: Function) -> Arrays:
         flags = ([letter == end for letter in script] for end in "TL")
         columns.append([*zip(*steps[: len(script)], strict=True), *flags])
     seen, *others = (np.stack(each, axis=1, dtype="f") for each in zip(*columns, strict=True))
-    return dict(zip(STEP_NAMES, (seen, act(seen), *others), strict=True))
+    actions = some_actions(seen, shape).astype(np.float32 if shape else np.int32)
+    return dict(zip(STEP_NAMES, (seen, actions, *others), strict=True))
 
 
 def random_steps(rng: np.random.Generator, arrays: int) -> tuple[np.ndarray, ...]:

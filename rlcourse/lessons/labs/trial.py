@@ -1,6 +1,5 @@
 """A lab's last check: the learner's whole loop, on the probes and then on CartPole."""
 
-import contextlib
 import functools
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -13,9 +12,9 @@ import numpy as np
 from rlcourse.debugging.probing import DISCOUNT, Reading
 from rlcourse.lessons.checking.attempts import UNFIT, Outcome, Unfit
 from rlcourse.lessons.checking.feedback import Result
-from rlcourse.lessons.checking.parts import Part, namespace_of
-from rlcourse.lessons.labs import probes
-from rlcourse.lessons.labs.deferred import keras, tf
+from rlcourse.lessons.checking.parts import Part, namespace_of, standing_in
+from rlcourse.lessons.labs import probes, watching
+from rlcourse.lessons.labs.deferred import keras
 from rlcourse.lessons.labs.observing import generator, named, seeded
 from rlcourse.lessons.labs.track import Track, greedy_returns
 
@@ -23,7 +22,8 @@ GOAL, BAR = 490, 475  # training stops at the first; 100 new episodes must then 
 TRIES = 2  # on CartPole, so that one unlucky run fails nobody
 MOST_SECONDS = 480  # of processor time, for all of it
 MOST_CALLS = 600  # of a layer from Python: compiling takes under 200
-PATIENCE = 20_000  # steps without a report, or reports without a step
+MOST_IDLE = 2_000  # reports without a step
+LEAST_VARIETY = 0.2  # of the first actions: chance gives nearly 0.5
 
 
 @dataclass(frozen=True)
@@ -32,12 +32,15 @@ class Trial:
 
     network: str  # the names of the parts
     loop: str
+    play: str
     report: tuple[str, ...]  # the keys of what the loop yields
     envs: int
+    pace: int  # steps of play for each step of learning
     rate: float  # Adam's
     limit: int  # steps on CartPole
     probe_steps: int
     suspects: Mapping[str, str]  # by probe: what to look at if it is the first to fail
+    timid: str  # what to look at if it does not try both actions at first
     workers: int = 1
     policy: str = ""  # the part that makes the loop's last argument, if it has one
     continuous: bool = False
@@ -60,14 +63,24 @@ class Trial:
         chose_well: list[bool] = []
         make = functools.partial(probes.AllProbes, chose_well)
         taken: list[list[Reading]] = []
-        with _counting_calls() as calls:
-            for network, track in self._training(parts, make, seed, DISCOUNT, deadline):
+        loop = namespace_of(parts[self.loop])
+        checked = {k: watching.going_on(v, k) for k, v in loop.items() if k == self.play}
+        with watching.counting_calls() as calls, standing_in(loop, checked):
+            training = self._training(parts, make, seed, DISCOUNT, deadline)
+            for count, (network, track, played) in enumerate(training, 1):
                 if len(calls) > MOST_CALLS:
-                    raise Unfit(_UNCOMPILED)
+                    raise Unfit(watching.UNCOMPILED)
+                if count == 1 and watching.variety(played) < LEAST_VARIETY:
+                    raise Unfit(f"It hardly explores, even in its first steps. {self.timid}")
                 if track.steps >= self.probe_steps * (0.75 + len(taken) / 80):
                     taken.append(list(probes.readings(network, self.continuous)))
                 if track.steps >= self.probe_steps:
                     break
+        if track.steps > 5 * self.pace * count:
+            raise Unfit(
+                f"It learns once in {track.steps / count:,.0f} steps of play, and the text's loop "
+                f"once in {self.pace}. Is the step of learning inside the innermost loop?"
+            )
         means = np.mean([[each.learned for each in row] for row in taken], axis=0).tolist()
         found = [each._replace(learned=mean) for each, mean in zip(taken[0], means, strict=True)]
         late = float(np.mean(chose_well[-len(chose_well) // 5 :]))
@@ -79,7 +92,7 @@ class Trial:
         """The mean of 100 greedy episodes after training, and the steps that it took."""
         make = functools.partial(gym.make, "CartPole-v1")
         training = self._training(parts, make, seed, 0.99, deadline, GOAL)
-        network, track = next(each for each in training if each[1].finished)
+        network, track, _ = next(each for each in training if each[1].finished)
         return float(greedy_returns(network, lambda: self._fitted(make())).mean()), track.steps
 
     def _training(
@@ -90,28 +103,34 @@ class Trial:
         discount: float,
         deadline: float,
         goal: float = np.inf,
-    ) -> Iterator[tuple[Any, Track]]:
-        played: list[int] = []  # which environments were stepped since the latest report
-        track = Track(
-            lambda: _Watched(self._fitted(make()), played), self.envs, seed, goal, self.limit
-        )
+    ) -> Iterator[tuple[Any, Track, list[Any]]]:
+        """At each report: the network, the track, and what was played since the one before."""
+        played: list[Any] = []
+        track = Track(lambda: self._fitted(make()), self.envs, seed, goal, self.limit)
+        envs = [watching.Watched(env, played, self.workers > 1) for env in track.envs]
         with seeded(seed):
             network = parts[self.network](gym.spaces.flatdim(track.envs[0].observation_space), 2)
-        given = track.envs, network, keras.optimizers.Adam(self.rate), np.random.default_rng(seed)
+        optimizer = keras.optimizers.Adam(self.rate)
+        given = envs, network, optimizer, np.random.default_rng(seed)
         policy = [parts[self.policy]()] if self.policy else []
         first, idle = network.get_weights(), 0
         for count, report in enumerate(generator(parts[self.loop](*given, discount, *policy))):
             named(report, "What it yields", self.report)
-            self._check_turns(count, len(set(played)))
+            self._check_turns(count, len({env for env, _, _ in played}))
+            if count <= 10 and (taken := int(optimizer.iterations.numpy())) > count + 1:
+                raise Unfit(
+                    f"By report {count + 1} the optimizer has taken {taken} steps. Yield a report "
+                    "after every step of learning: is `yield` inside the innermost loop?"
+                )
             if count == 10 and all(map(np.array_equal, first, network.get_weights())):
                 raise Unfit(_UNCHANGED)
             idle = 0 if played else idle + 1
-            if idle > PATIENCE // 10:
+            if idle > MOST_IDLE:
                 raise Unfit(f"It yields {idle:,} reports in a row, and plays no new steps.")
             if time.process_time() > deadline:
-                raise Unfit(f"It is still training after {MOST_SECONDS} s. {_UNCOMPILED_ADVICE}")
+                raise Unfit(f"It is still training after {MOST_SECONDS} s. {watching.COMPILE}")
+            yield network, track, played
             played.clear()
-            yield network, track
         raise Unfit(f"It stops after {track.steps:,} steps. Loop for ever: its caller stops it.")
 
     def _check_turns(self, count: int, envs_played: int) -> None:
@@ -142,13 +161,14 @@ class WholeLoop(Part):
 
     def key(self, rng: np.random.Generator) -> "_Verdict":
         assert isinstance(self.observe, Trial)
-        return _Verdict(self.name, self.observe, [self.inputs(rng)])
+        return _Verdict(self.name, self.observe, self.advised, [self.inputs(rng)])
 
 
 @dataclass
 class _Verdict:
     name: str
     trial: Trial
+    advised: Callable[[Result], Result]
     cases: list[tuple[Any, ...]]
 
     def judge(self, outcomes: list[Outcome]) -> Result:
@@ -157,10 +177,12 @@ class _Verdict:
             return Result(self.name, "not attempted")
         if outcome.error:
             error = "" if outcome.error == UNFIT else outcome.error
-            return Result(self.name, "wrong", outcome.advice, actual=error)
+            return self.advised(Result(self.name, "wrong", outcome.advice, actual=error))
         if "exact" in outcome.value:
             return Result(self.name, "wrong", *map(str, outcome.value["exact"]))
         for each in (Reading(*row) for row in outcome.value["readings"]):
+            if np.isnan(each.learned):
+                return Result(self.name, "wrong", _NAN)
             if not each.passed:
                 advice = f"{_PROBES[each.probe]} {self.trial.suspects[each.probe]}"
                 given = f"{each.quantity}, with a discount of {DISCOUNT}"
@@ -180,36 +202,6 @@ def a_seed(rng: np.random.Generator) -> tuple[int]:
     return (int(rng.integers(10**4)),)
 
 
-class _Watched(gym.Wrapper):
-    def __init__(self, env: gym.Env, played: list[int]) -> None:
-        super().__init__(env)
-        self.played = played
-
-    def step(self, action: Any) -> Any:
-        self.played.append(id(self))
-        if len(self.played) > PATIENCE:
-            raise Unfit(_SILENT)
-        return self.env.step(action)
-
-
-@contextlib.contextmanager
-def _counting_calls() -> Iterator[list[None]]:
-    """Gains an entry whenever Python runs a dense layer, which a compiled function does not."""
-    calls: list[None] = []
-    dense, original = keras.layers.Dense, keras.layers.Dense.call
-
-    @functools.wraps(original)
-    def counted(*arguments: Any, **options: Any) -> Any:
-        calls.append(None)
-        return original(*arguments, **options)
-
-    dense.call = tf.autograph.experimental.do_not_convert(counted)
-    try:
-        yield calls
-    finally:
-        dense.call = original
-
-
 _PROBES = {
     "reward": "It fails the reward probe, where one step pays 1 and the episode ends.",
     "observation": "It fails the observation probe, where room 0 pays 1 and room 1 pays -1.",
@@ -218,18 +210,13 @@ _PROBES = {
     "truncation": "It fails the truncation probe, where a time limit cuts half of the episodes.",
     "acting": "It learns which action is better, but does not go on to take it.",
 }
-_UNCOMPILED_ADVICE = (
-    "Acting and learning should each go through a `tf.function` that is made once, before the "
-    "loop, and is always given arrays of the same shapes."
+_NAN = (
+    "The network's outputs have become NaN. Look for a logarithm of 0, a step that goes up the "
+    "loss, or shapes (n,) and (n, 1) that broadcast to (n, n), as after a `squeeze`."
 )
-_UNCOMPILED = f"Python runs the network again and again, which is slow. {_UNCOMPILED_ADVICE}"
 _UNCHANGED = (
     "After ten reports the network that it was given has not changed. The optimizer's steps must "
     "go to that network, and not to a copy."
-)
-_SILENT = (
-    f"It plays {PATIENCE:,} steps without a report. Is `yield` inside the loop, and does the "
-    "condition for learning ever come true?"
 )
 _WEAK = (
     "It learns the probes, so the parts fit together, but it does not master CartPole. Hold your "

@@ -1,6 +1,37 @@
-"""Labs B and C can be taken in either order, so each has a rollout and GAE. These serve both."""
+"""Cases and advice that serve several labs. B and C each have a rollout and GAE, so that they can
+be taken in either order."""
 
 from rlcourse.lessons.labs.observing import column
+
+RESET = {
+    "setting an array element with a sequence|not 'dict'": (
+        "Is the result of `env.reset()` unpacked? It is a pair: the observation, and a dict."
+    )
+}
+NAN_ODDS = {
+    "(?i)probabilities contain NaN": (
+        "`np.exp` overflows, or gives a row of zeros. Subtract each row's own greatest logit."
+    )
+}
+OFF_THE_TAPE = {
+    r"No gradients provided|gradient:\n\[[-0.,\s]*\]": (
+        "A tape knows only what happens inside its block. Are the call of the network and every "
+        "loss inside it?"
+    )
+}
+IN_A_LOOP = RESET | {
+    "(?i)symbolic ?(`tf.)?tensor": (
+        "While a `tf.function` is being traced, its tensors have no numbers. Keep NumPy, "
+        "`.numpy()` and the environments outside it."
+    )
+}
+LAYERS = "The check sets the weights itself. Hold each layer's activation against the text."
+SMALL_NETWORK = (
+    "The check uses a small network of its own, so there is nothing to work by hand. Hold the "
+    "lines that make that entry against the text, or ask for a hint."
+)
+PREDICTIONS = "To work it by hand: the check's `predict` values an observation at its entries' sum."
+LINEAR = "Without an activation, the hidden layers add up to one linear function."
 
 SCRIPTS = [([".."],), (["T."],), (["L."],), ([".L"],), ([".T.L..", "L..T.T"],)]
 ROLLOUT_HINTS = [
@@ -24,6 +55,13 @@ ROLLOUT_SLIPS = {
         "observations[i], _ = env.reset()", "env.reset()"),
     "`observations` are those from before each step, on which the agent acted.": (
         "rows.append((observations,", "rows.append((following,"),
+    "`observations` is stored after it has moved on. Store it as the agent saw it when it acted.": (
+        "observations[i], _ = env.reset()",
+        "observations[i], _ = env.reset()\n        rows[-1] = (observations, *rows[-1][1:])"),
+    "The stored observations are overwritten: the list holds one array many times, and each step "
+    "writes into it. Make a new array for every step.": (
+        "rows = []", "rows, observations = [], observations.copy()",
+        "observations = np.array(", "observations[:] = np.array("),
 }  # fmt: skip
 
 _THREE = column(1, 2, -1), column(3, 6, 1), column(8, 4, 2)  # rewards, values, next values
