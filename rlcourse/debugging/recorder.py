@@ -1,50 +1,45 @@
-"""`Recorder`: the inspector for a training loop that you wrote yourself."""
+"""`Recorder`: the inspector for a training loop that is not the library's. See docs/recorder.md."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from typing import Any
+import sys
+import weakref
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Self
 
 import numpy as np
 
+from rlcourse.debugging.watching.journal import Journal
+from rlcourse.debugging.watching.listener import Listener
+from rlcourse.debugging.watching.loop import Loop, by_name, never_converted
 from rlcourse.machinery.settings import Missing
 from rlcourse.maths import checks
-from rlcourse.maths.clipping import ClipRule, clip_by_norm, no_clip, norm, shared_clip
-from rlcourse.maths.optimizers import SGD
+from rlcourse.maths.clipping import ClipRule, no_clip
 from rlcourse.maths.rules import check_rule
-from rlcourse.recording.history import Leg
-from rlcourse.recording.recording import Recording
-from rlcourse.recording.sealing import Sealed
 from rlcourse.run import Run
-from rlcourse.update.agent import Task
-from rlcourse.update.columns import check_signal_name
-from rlcourse.update.experience import Episode
-from rlcourse.update.layout import Layout, flatten
-from rlcourse.update.measures import Push, measure
-from rlcourse.update.server import APPLIED, Receipt, Recipe, new_state
+from rlcourse.update.server import Recipe
 from rlcourse.update.worker import clip as apply_clip
-
-_STAGES = (0.0, 0.1, 0.3, 0.8, 0.9, 1.0)  # your loop has no clock that we can read
 
 
 class Recorder:
-    """Watches a loop that uses `tf.GradientTape` and a Keras optimizer. It changes nothing.
+    """Watches a Keras or PyTorch training loop. It changes no result.
 
-        recorder = rl.Recorder(model, optimizer)
-        for x, y in data:
-            ...                                    # your tape, gradients and optimizer step
-            recorder.record({"fit": fit_gradients, "decay": decay_gradients})
+        recorder = rl.Recorder(model, optimizer, auto=True)
+        ...                                        # your loop, model.fit or model.learn
         rl.inspector(recorder.run)
 
-    `model` is a built Keras model, or the list of variables that you differentiate. If you clip
-    with one of the library's rules, pass it as `clip`; the optimizer's own clipping is noticed.
-    `seed` only labels the run, so that `rl.compare` can tell your seeds apart.
+    With `auto`, each optimizer step is an update, until `detach`, the end of a `with` block, or
+    the end of the Recorder itself. Without it, you call `record`.
+
+    `model` is a model or a variable. It and `optimizer` may each be a list of several, or a dict
+    that names them. If you clip with one of the library's rules, pass it as `clip`; a Keras
+    optimizer's own clipping is noticed. `seed` only labels the run, for `rl.compare`.
     """
 
     def __init__(
         self,
         model: Any,
-        optimizer: Any,
+        optimizer: Any = None,
         *,
+        auto: bool = False,
         clip: ClipRule | None = None,
         name: str = "your loop",
         seed: int = 0,
@@ -52,26 +47,34 @@ class Recorder:
     ) -> None:
         checks.positive("memory_mb", memory_mb)
         checks.whole("seed", seed, least=0)
-        self.variables = list(getattr(model, "trainable_variables", model) or ())
-        if not self.variables:
-            raise ValueError(
-                "The model has no trainable variables yet. Build it first: start it with "
-                "keras.Input(shape), or call it once on some data."
-            )
-        if not hasattr(optimizer, "apply_gradients"):
-            raise TypeError(f"Recorder takes your Keras optimizer second, not {optimizer!r}.")
         if clip is not None:
             check_rule("clip", clip, "rl.shared_clip(5.0)")
-        self.model, self.optimizer, self.name = model, optimizer, str(name)
-        self.layout = Layout.of(model) if hasattr(model, "layers") else _layout_of(self.variables)
-        limit = getattr(optimizer, "global_clipnorm", None)
-        self._recipe = Recipe(clip or (shared_clip(limit) if limit else no_clip()), optimizer)
-        named: Any = Missing("optimizer", type(optimizer).__name__)  # its statistics are not kept
-        leg = Leg(0, Sealed((None, replace(self._recipe, optimizer=named))), None)
-        self._sealed = Sealed(self._recipe)
-        self._recording = Recording(self.layout, [leg], memory_mb * 1e6)
-        self._weights, self._rate = flatten(self.variables), self._present_rate()
-        self._steps, self.seed = 0, int(seed)
+        self.model, self.optimizer, self.name, self.seed = model, optimizer, str(name), int(seed)
+        optimizers = by_name(optimizer)
+        self._loop = loop = _loop_of(model, list(optimizers.values()))
+        self.variables, self.layout = loop.variables, loop.layout
+        if len(optimizers) > 1 and not auto:
+            raise ValueError("Several optimizers need auto=True, which sees whose step is whose.")
+
+        self._clip = clip or no_clip()
+        rule = clip or loop.clip or (Missing("clip", "Your loop") if auto else no_clip())
+        named = isinstance(optimizer, Mapping)
+        kinds = [
+            f"{type(each).__name__} ({key})" if named else key or type(each).__name__
+            for key, each in optimizers.items()
+        ]
+        kept: Any = optimizer if hasattr(optimizer, "apply_gradients") else None
+        recipe = Recipe(rule, kept, workers=len(kinds))
+        self._journal = Journal(self.layout, loop.weights(), recipe, kinds, memory_mb)
+        self._listener: Listener | None = None
+        if auto:
+            losses = list(optimizers) if named else ["loss"] * len(kinds)
+            self._listener = Listener(self._journal, losses, clip, loop.sees_backward)
+            loop.attach(self._listener)
+            # The hooks do not refer to the Recorder, so running a cell again leaves no old ones.
+            self._detach = weakref.finalize(self, _detach, loop, self._listener)
+        else:
+            self._rates = loop.rates(0)
 
     def record(
         self,
@@ -82,7 +85,7 @@ class Recorder:
         batch: Mapping[str, Any] | None = None,
         steps: int = 1,
     ) -> None:
-        """Call after each optimizer step, outside any `tf.function`.
+        """Without `auto`: call after each optimizer step, outside any `tf.function`.
 
         `gradients` maps each loss's name to what `tape.gradient` returned, or is one such list.
         `losses` are their values. `applied` is the list that you gave the optimizer, if that was
@@ -90,125 +93,195 @@ class Recorder:
         `steps` is how far this update moves the curve's x axis.
         """
         checks.whole("steps", steps, least=0)
-        recording, index = self._recording, self._recording.table.rows
+        if self._listener:
+            raise TypeError(
+                "With auto=True each step records itself, and record would count it twice. To add "
+                "losses, their gradients or a batch, call recorder.before_step."
+            )
+        if self._loop.tracing():
+            raise RuntimeError(
+                "Call record outside tf.function: return the gradients from your training step."
+            )
         named = gradients if isinstance(gradients, Mapping) else {"loss": gradients}
-        names = recording.table.losses or [str(name) for name in named]
-        if not names or set(names) != set(map(str, named)):
-            raise ValueError(f"Every update needs the same losses: {names}, not {list(named)}.")
-        if taken := sorted({"sum", "clipped", "step", "buffer"} & set(names)):
-            raise ValueError(f"{taken[0]}_norm is already a column of updates. Rename that loss.")
-        flat = {str(name): self._flat(each, f"of {name!r}") for name, each in named.items()}
-        rows, values = np.stack([flat[name] for name in names]), _values(losses, names)
-        if applied is None:
-            pushed = apply_clip(self._recipe.clip, values, rows, self.layout, lambda: index)
-        else:
-            pushed = self._flat(applied, "given as applied=")
-        pushed, after = self._as_the_optimizer_clips(pushed), flatten(self.variables)
+        given = [by_name(named), losses, applied, batch or {}]
+        self._loop.send(lambda arrays: self._record(steps, *arrays), given)
 
-        kept = {"gradients": rows, "clipped": pushed, "before": self._weights, "after": after}
-        kept |= {
-            f"batch/{name}": np.array(each, np.float32) for name, each in (batch or {}).items()
-        }
-        if not index:  # whole vectors are kept, so a large model needs short stretches
-            size = sum(each.nbytes for each in kept.values())
-            recording.every = int(np.clip(recording.budget / 20 / size, 1, 100))
-        if not index % recording.every:
-            recording.begin_stretch(None)
-        self._steps += steps
-        receipt = Receipt(
-            index, index, self._steps, APPLIED, 1, norm(pushed), self._rate,
-            norm(after - self._weights), 0, index, None,
-        )  # fmt: skip
-        times = [index + share for share in _STAGES]
-        measures = measure(values, rows, pushed, self.layout, with_fingerprints=False)
-        recording.add(Push(0, index, index, index, receipt, times, measures, kept, []))
-        self._weights, self._rate = after, self._present_rate()
+    @never_converted
+    def before_step(
+        self,
+        losses: Mapping[str, Any] | Any = None,
+        gradients: Mapping[str, Sequence[Any]] | None = None,
+        *,
+        batch: Mapping[str, Any] | None = None,
+    ) -> None:
+        """With `auto`: say what the coming step learns from. An optimizer sees only a gradient.
 
+        `losses` is the loss, or a dict of its terms, each with its weight. Each term then gets a
+        gradient of its own: with Keras, pass those as `gradients`; with PyTorch, call this before
+        `backward`. `batch` names arrays with one row a sample.
+        """
+        listener = self._listener
+        if listener is None:
+            raise TypeError("before_step is for auto=True. Without it, pass all this to record.")
+        if not listener.attached:
+            return listener.warn(_DETACHED)
+        by_loss = {}
+        if isinstance(losses, Mapping) or gradients is not None:
+            losses = by_name(losses) if isinstance(losses, Mapping) else {}
+            gradients = self._loop.differentiate(losses) if gradients is None else gradients
+            if not losses or set(losses) != set(by_loss := by_name(gradients)):
+                raise ValueError("losses and gradients must be dicts with the same names.")
+            self._journal.check_losses(list(losses))
+            for name, each in by_loss.items():
+                self._journal.check(each, f"of {name!r}")
+        self._tell(lambda arrays: listener.note(*arrays), [losses, by_loss, batch or {}])
+
+    @never_converted
     def log(self, **signals: Any) -> None:
         """Add numbers to the latest update, as in `log(entropy=0.6)`. Each becomes a column."""
-        table = self._recording.table
-        if not table.rows:
-            raise ValueError("log adds numbers to the latest update, so call record first.")
-        for name, value in signals.items():
-            check_signal_name(name, table.losses)
-            if np.size(value) != 1 or np.asarray(value).dtype.kind not in "biuf":
-                raise TypeError(f"{name} must be one number, such as a mean, not {value!r}.")
-        table.note(table.rows - 1, {k: np.asarray(v, float).item() for k, v in signals.items()})
+        journal, listener = self._journal, self._listener
 
+        def note(numbers: dict[str, Any]) -> None:
+            if not (listener and listener.skipped_latest):
+                journal.log(numbers)
+
+        self._tell(note, signals)
+
+    @never_converted
     def episode(self, total_reward: float) -> None:
         """Note a finished episode. Without any, the learning curve shows the total loss."""
-        self._recording.add(Episode(0, self._steps, float(total_reward), 0))
+        self._tell(self._journal.episode, total_reward)
+
+    @never_converted
+    def add_steps(self, steps: int = 1) -> None:
+        """Count environment steps, for the curves' x axis. Until then, it counts updates."""
+        checks.whole("steps", steps, least=0)
+        self._tell(self._journal.add_steps, steps, check=False)
+
+    def sb3_callback(self) -> Any:
+        """For Stable-Baselines3's `learn(callback=...)`: adds steps, episodes and its signals."""
+        if self._listener is None:
+            raise TypeError("Stable-Baselines3 never calls record. Pass auto=True to the Recorder.")
+        from rlcourse.debugging.watching.sb3 import Reporter
+
+        return Reporter(self, self._journal)
+
+    def detach(self) -> None:
+        """Stop recording, and leave the model and the optimizer as they were. `run` stays."""
+        if self._listener:
+            self._loop.check()
+            self._detach()
+
+    @property
+    def skipped(self) -> int:
+        """Steps that `auto` left out, because their gradients were not finite."""
+        return self._listener.skipped if self._listener else 0
 
     @property
     def run(self) -> Run:
         """Everything recorded so far, for `rl.inspector`, `rl.plot`, `save` and the exports."""
-        self._recording.trim()
-        recording = self._recording.continued()
-        state = new_state(self._weights, Recipe(no_clip(), SGD()))
-        state.steps, task = self._steps, Task((), "float32", 0)
-        labels = {"name": self.name, "seed": self.seed}
-        return Run(Sealed(None), task, self._sealed, state, recording, **labels)
+        self._loop.check()
+        return self._journal.run(self.name, self.seed)
 
-    def _flat(self, gradient: Any, which: str) -> np.ndarray:
-        import tensorflow as tf
+    def __enter__(self) -> Self:
+        return self
 
-        if not tf.executing_eagerly():
-            raise RuntimeError(
-                "Call record outside tf.function: return the gradients from your training step."
-            )
-        wanted = [tuple(variable.shape) for variable in self.variables]
-        parts = list(gradient) if isinstance(gradient, list | tuple) else []
-        if parts and all(part is None for part in parts):
-            raise ValueError(
-                f"Every gradient {which} is None. Compute the loss inside the tape, with "
-                "TensorFlow operations."
-            )
-        parts = [None if part is None else tf.convert_to_tensor(part) for part in parts]
-        if len(parts) != len(wanted) or any(
-            part is not None and part.shape != shape
-            for part, shape in zip(parts, wanted, strict=True)
-        ):
-            raise ValueError(
-                f"The gradients {which} must be a list with the shapes {wanted}, as "
-                "tape.gradient(loss, model.trainable_variables) returns."
-            )
-        flat = flatten(
-            [np.zeros(s) if p is None else p for p, s in zip(parts, wanted, strict=True)]
+    def __exit__(self, *_: object) -> None:
+        self.detach()
+
+    def __repr__(self) -> str:
+        state = self._listener and (", attached" if self._listener.attached else ", detached")
+        skipped = f", {self.skipped:,} skipped" if self.skipped else ""
+        return (
+            f"<Recorder {self.name!r} of {self.layout.size:,} weights: "
+            f"{self._journal.table.rows:,} updates{skipped}{state or ''}>"
         )
-        if not np.isfinite(flat).all():
-            raise FloatingPointError(
-                f"Update {self._recording.table.rows}: the gradients {which} hold NaN or infinity. "
-                "recorder.run has every update before this one."
-            )
-        return flat
 
-    def _as_the_optimizer_clips(self, gradient: np.ndarray) -> np.ndarray:
-        if limit := getattr(self.optimizer, "clipnorm", None):
-            return flatten([clip_by_norm(part, limit) for part in self.layout.split(gradient)])
-        if limit := getattr(self.optimizer, "global_clipnorm", None):
-            return clip_by_norm(gradient, limit)
-        if limit := getattr(self.optimizer, "clipvalue", None):
-            return np.clip(gradient, -limit, limit)
-        return gradient
+    def _tell(self, function: Callable[[Any], None], values: Any, check: bool = True) -> None:
+        """Under `tf.function` this takes place each time that the graph runs."""
+        listener = self._listener
 
-    def _present_rate(self) -> float:
-        return float(np.asarray(self.optimizer.learning_rate))
+        def if_attached(arrays: Any) -> None:
+            if listener and not listener.attached:
+                listener.warn(_DETACHED)
+            else:
+                function(arrays)
+
+        if check:
+            self._loop.check()
+        self._loop.send(if_attached, values)
+
+    def _record(
+        self, steps: int, named: dict[str, Any], losses: Any, applied: Any, batch: dict[str, Any]
+    ) -> None:
+        journal, loop, index = self._journal, self._loop, self._journal.table.rows
+        names = journal.table.losses or list(named)
+        if not names or set(names) != set(named):
+            raise ValueError(f"Every update needs the same losses: {names}, not {list(named)}.")
+        journal.check_losses(names)
+
+        def flat(gradient: Any, which: str) -> np.ndarray:
+            if not np.isfinite(vector := journal.flat(gradient, which)).all():
+                raise FloatingPointError(
+                    f"Update {index}: the gradients {which} hold NaN or infinity. "
+                    "recorder.run has every update before this one."
+                )
+            return vector
+
+        gradients = {name: flat(named[name], f"of {name!r}") for name in names}
+        values, rows = _values(losses, names), np.stack(list(gradients.values()))
+        if applied is None:
+            pushed = apply_clip(self._clip, values, rows, self.layout, lambda: index)
+        else:
+            pushed = flat(applied, "given as applied=")
+        pushed, weights = loop.as_the_optimizer_clips(pushed), (journal.weights, loop.weights())
+        journal.add(gradients, values, pushed, *weights, self._rates, batch, steps)
+        self._rates = loop.rates(0)
+
+
+def _loop_of(model: Any, optimizers: list[Any]) -> Loop:
+    """Only the framework that is already in use is imported."""
+    model = list(model) if isinstance(model, Iterator) else model
+    if len(set(map(id, optimizers))) < len(optimizers):
+        raise ValueError("The same optimizer was passed twice.")
+    torch = sys.modules.get("torch")
+    if optimizers and all(hasattr(each, "apply_gradients") for each in optimizers):
+        from rlcourse.debugging.watching.keras_loop import KerasLoop
+
+        return KerasLoop(model, optimizers)
+    if torch and optimizers and all(isinstance(o, torch.optim.Optimizer) for o in optimizers):
+        from rlcourse.debugging.watching.torch_loop import TorchLoop
+
+        return TorchLoop(model, optimizers)
+    hint = ""
+    if hasattr(model, "learn") and hasattr(model, "policy"):
+        hint = (
+            " For Stable-Baselines3: rl.Recorder(model.policy, model.policy.optimizer, auto=True)."
+        )
+    elif hasattr(model, "fit"):
+        hint = " For model.fit, compile the model and pass model.optimizer."
+    given = optimizers[0] if len(optimizers) == 1 else optimizers
+    raise TypeError(
+        "Recorder takes your Keras optimizer second, or your PyTorch one, or a list or dict of "
+        f"one kind; not {given!r}.{hint}"
+    )
+
+
+def _detach(loop: Loop, listener: Listener) -> None:
+    listener.attached = False
+    loop.detach()
 
 
 def _values(losses: Any, names: list[str]) -> dict[str, float]:
     if losses is None:
         return dict.fromkeys(names, np.nan)
-    given = losses if isinstance(losses, Mapping) else dict.fromkeys(names[:1], losses)
-    given = {str(name): value for name, value in given.items()}
+    given = by_name(losses) if isinstance(losses, Mapping) else dict.fromkeys(names[:1], losses)
     if set(given) != set(names):
         raise ValueError(f"losses must be a dict with the gradients' names, {names}.")
     return {name: float(np.sum(given[name])) for name in names}  # as tape.gradient sums them
 
 
-def _layout_of(variables: list[Any]) -> Layout:
-    """Without a model, each variable counts as a layer."""
-    names = [getattr(each, "path", each.name).removesuffix(":0") for each in variables]
-    names = [name if names.count(name) == 1 else f"{name}_{i}" for i, name in enumerate(names)]
-    return Layout(
-        tuple((n, "value", tuple(v.shape)) for n, v in zip(names, variables, strict=True))
-    )
+_DETACHED = (
+    "This Recorder is detached, so what your loop tells it is not kept. If a tf.function calls it "
+    "and you have made a new Recorder, run that function's definition again."
+)

@@ -12,6 +12,7 @@ from PIL import Image
 
 from rlcourse.machinery.playing import Played
 from rlcourse.recording.archive import FilePath, replacing
+from rlcourse.recording.tensorboard import write_events
 
 
 def write_html(run: Any, path: FilePath, batches: int, options: dict[str, Any]) -> None:
@@ -58,9 +59,7 @@ def dataframe(run: Any) -> Any:
 
 
 def write_tensorboard(run: Any, folder: FilePath) -> None:
-    """Scalars against environment steps. TensorFlow itself knows the format."""
-    import tensorflow as tf
-
+    """Scalars against environment steps."""
     folder = Path(folder).expanduser()
     if folder.is_file():
         raise NotADirectoryError(f"{folder} is a file. Name a folder, such as logs/a3c.")
@@ -78,19 +77,15 @@ def write_tensorboard(run: Any, folder: FilePath) -> None:
         if column.dtype.kind != "U" and name != "steps" and not name.startswith("time_"):
             group = "signals" if name in updates.signals else "updates"
             series[f"{group}/{name}"] = updates.steps, column
-    events = [tf.compat.v1.Event(wall_time=time.time(), file_version="brain.Event:2")]
     at: dict[tuple[int, int], Any] = {}  # by step, and by place among the updates on that step
     for tag, (steps, values) in series.items():
         places = np.arange(len(steps)) - np.searchsorted(steps, steps)
         for step, place, value in zip(steps, places.tolist(), values, strict=True):
             if np.isfinite(value):
-                if (step, place) not in at:
-                    at[step, place] = tf.compat.v1.Event(wall_time=time.time(), step=int(step))
-                at[step, place].summary.value.add(tag=tag, simple_value=value)
+                at.setdefault((int(step), place), []).append((tag, value))
     folder.mkdir(parents=True, exist_ok=True)
-    with tf.io.TFRecordWriter(str(folder.absolute() / "events.out.tfevents.rlcourse")) as log:
-        for event in (*events, *(at[key] for key in sorted(at))):
-            log.write(event.SerializeToString())
+    with (folder / "events.out.tfevents.rlcourse").open("wb") as log:
+        write_events(log, time.time(), [(key[0], at[key]) for key in sorted(at)])
 
 
 def write_gif(played: Played, path: FilePath) -> None:

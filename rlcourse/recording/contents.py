@@ -26,6 +26,7 @@ def of_recording(recording: Recording) -> Content:
         "budget": recording.budget,
         "exact": recording.exact,
         "every": recording.every,
+        **({"optimizers": recording.optimizers} if recording.optimizers else {}),
         "losses": table.losses,
         "rows": table.rows,
         "numbers": np.array(table.numbers),
@@ -52,6 +53,7 @@ def to_layout(content: Content) -> Layout:
 def to_recording(content: Content, legs: list[Leg]) -> Recording:
     recording = Recording(to_layout(content), legs, float(content["budget"]))
     recording.exact, recording.every = bool(content["exact"]), max(int(content["every"]), 1)
+    recording.optimizers = [str(name) for name in content.get("optimizers", ())]
 
     table = recording.table
     table.losses, table.rows = [str(name) for name in content["losses"]], int(content["rows"])

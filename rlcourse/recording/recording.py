@@ -62,6 +62,7 @@ class Recording:
         self.stretches: list[Stretch] = []
         self.replays: dict[int, Replay] = {}  # by worker
         self.exact = True
+        self.optimizers: list[str] = []  # if a Recorder's loop has several; `worker` says which
         self.interrupts = Interrupts()
         self.observer: Callable[[int], None] | None = None  # told the number of steps so far
         # A runner asks this between updates. It is where callbacks and evaluations take place.

@@ -20,7 +20,7 @@ def advice(cause: str, run: Run) -> str:
         case "never stepped" if run.own_loop:
             return (
                 "Apply the gradients to the variables that the Recorder watches, with a learning "
-                "rate above 0, and call recorder.record after each step."
+                "rate above 0, and pass auto=True or call recorder.record after each step."
             )
         case "never stepped":
             warm_up = either("warm_up", " Lower warm_up=, which each worker must fill.", "")

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rlcourse.debugging.diagnosis.progress import FEW, Progress, of_losses, of_returns
+from rlcourse.recording.own_loop import total_loss
 from rlcourse.run import Run
 from rlcourse.update.experience import Batch
 
@@ -74,7 +75,7 @@ class Readings:
     def progress(self) -> Progress:
         if len(self.returns) or not self.run.own_loop:
             return of_returns(self.returns, self.ends)
-        losses = self.loss(self.updates.losses)
+        losses = total_loss(self.updates)
         return of_losses(losses[np.isfinite(losses)])
 
     def loss(self, names: list[str]) -> np.ndarray:
@@ -89,6 +90,8 @@ class Readings:
     @cached_property
     def first_weights(self) -> np.ndarray:
         self.need_updates()
+        if self.run.own_loop and self.run.openable[0].start:
+            raise Unmeasured("the first weights did not fit in the Recorder's memory_mb")
         checkpoint = self.run._recording.stretches[0].state  # opening the update would be slow
         weights = self.run.update(0).weights_before if checkpoint is None else checkpoint.weights
         return np.asarray(weights, float)

@@ -41,7 +41,7 @@ function clipping({ at, run, rules }) {
 }
 
 function applying({ at, run, rules }) {
-  if (run.ownLoop) return `${run.optimizer} takes a step of length ${figure(at("step_norm"))} to make version ${count(at("version") + 1)}.`;
+  if (run.ownLoop) return `${run.optimizers?.[at("worker")] ?? run.optimizer} takes a step of length ${figure(at("step_norm"))} to make version ${count(at("version") + 1)}.`;
   const late = at("staleness");
   const arrival = `The gradient arrives ${late ? `${several(late, "version")} stale` : "fresh"}`;
   if (at("status") === DROPPED) return `${arrival} and is dropped; the weights stay at version ${count(at("version"))}.`;

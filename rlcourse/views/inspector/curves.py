@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from rlcourse.recording.own_loop import total_loss
 from rlcourse.views.curves import smooth
 from rlcourse.views.handed import Run
 from rlcourse.views.inspector.scenes import rounded
@@ -16,8 +17,7 @@ def learning_curve(run: Run) -> dict[str, Any]:
     """The smoothed return against steps or, if no episode has ended, the total loss."""
     label, steps, values = "return", run.episode_steps, run.episode_returns
     if not len(values):
-        label, steps = "loss", run.updates.steps
-        values = np.sum([run.updates[f"{name}_loss"] for name in run.updates.losses], axis=0)
+        label, steps, values = "loss", run.updates.steps, total_loss(run.updates)
     if np.isnan(values).all():  # a Recorder that was given no losses
         label, values = "gradient", run.updates.sum_norm
     kept = np.unique(np.linspace(0, len(values) - 1, 400).round().astype(int))

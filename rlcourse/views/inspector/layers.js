@@ -6,14 +6,17 @@ export function layers(svg, view, width, height) {
   const names = [...run.losses, "pushed"];
   const norm = (k, j) => at(`layer${k}_${j}`);
   const longest = Math.max(...names.flatMap((_, k) => run.layers.map((_, j) => norm(k, j))));
-  const left = Math.min(Math.max(...run.layers.map((name) => name.length)), 13) * 6 + 8;
+  const letters = Math.max(13, Math.floor(width / 16));
+  const left = Math.min(Math.max(...run.layers.map((name) => name.length)), letters) * 6 + 8;
+  // Paths, such as PyTorch's, differ at their ends.
+  const brief = (name) => (name.length > letters && /[./]/.test(name) ? `…${name.slice(1 - letters)}` : shortened(name, letters));
   const band = Math.min((height - 16) / run.layers.length, 14 * names.length + 8);
   const thickness = (band * 0.85) / names.length;
   const numbered = thickness >= 9.5;
   const room = width - left - (numbered ? 50 : 4);
 
   run.layers.forEach((layer, j) => {
-    if (band > 9) label(svg, left - 5, j * band + band * 0.42 + 4, shortened(layer, 13), "end");
+    if (band > 9) label(svg, left - 5, j * band + band * 0.42 + 4, brief(layer), "end");
     names.forEach((name, k) => {
       const pushed = k === run.losses.length;
       const group = from(svg, view, pushed ? CLIP : DIFFERENTIATE);

@@ -84,6 +84,7 @@ def summary(run: Run, table: dict[str, np.ndarray], signals: list[str]) -> dict[
         "layers": updates.layers,
         "workers": run.recipe.workers,
         "optimizer": _name(run.recipe.optimizer),
+        "optimizers": run._recording.optimizers,
         "ownLoop": run.own_loop,
         "seconds": type(run.runner).__name__ != "Simulated",
         "rules": [_rules(first, recipe) for first, recipe in run.recipes.items()],

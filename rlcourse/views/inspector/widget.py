@@ -32,6 +32,10 @@ _MODULES = (
     "drawing", "captions", *PANELS, "gaussians", "panels", "controls", "training", "snapshot",
     "inspector",
 )  # fmt: skip
+_NO_STEP = (
+    "Make the Recorder before training, with auto=True and the optimizer that takes the steps, "
+    "and read recorder.run afterwards."
+)
 
 
 def script(*more: str) -> str:
@@ -197,9 +201,8 @@ def inspector(
             f"inspector takes the run that rl.train returns, or an rl.Trainer, not {run!r}."
         )
     if not run.updates.rows and not trainer:
-        raise ValueError(
-            "This run has no recorded updates. Train for more steps, and without record=False."
-        )
+        advice = _NO_STEP if run.own_loop else "Train for more steps, and without record=False."
+        raise ValueError(f"This run has no recorded updates. {advice}")
     if stage not in STAGES:
         raise ValueError(f"stage must be one of {STAGES}, not {stage!r}.")
     if panels is not None:

@@ -1,0 +1,67 @@
+"""A Stable-Baselines3 callback that tells a Recorder of steps, episodes and signals."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.monitor import Monitor
+from stable_baselines3.common.vec_env import VecMonitor, is_vecenv_wrapped
+
+from rlcourse.debugging.watching.journal import Journal
+
+# What SB3 logs, under the names that rl.diagnose knows. Its approx_kl spans a whole round of
+# steps, and `kl` only one, so that is not among them.
+_KNOWN = {"explained_variance": "explained_variance", "clip_fraction": "clipped_ratios"}
+_NOT_SIGNALS = ("n_updates", "learning_rate")
+
+
+class Reporter(BaseCallback):
+    """SB3 trains between rollouts, and logs means over each such round of steps."""
+
+    def __init__(self, recorder: Any, journal: Journal) -> None:
+        super().__init__()
+        self._recorder, self._table = recorder, journal.table
+        self._signals: dict[str, Any] = {}
+
+    def _on_training_start(self) -> None:
+        env, self._rows = self.training_env, self._table.rows
+        self._monitored = is_vecenv_wrapped(env, VecMonitor) or env.env_is_wrapped(Monitor)[0]
+        trained = {id(each) for each in self.model.policy.parameters()}
+        if not any(id(each) in trained for each in self._recorder.variables):
+            raise ValueError(
+                "This callback's Recorder watches another model. After making or loading one, "
+                "make a new rl.Recorder(model.policy, model.policy.optimizer, auto=True)."
+            )
+
+    def _on_step(self) -> bool:
+        self._recorder.add_steps(len(self.locals["dones"]))
+        for done, info in zip(self.locals["dones"], self.locals["infos"], strict=True):
+            if "episode" in info:
+                self._recorder.episode(info["episode"]["r"])
+            elif done and not self._monitored:
+                self._monitored = True  # say it once
+                warnings.warn("To record returns, wrap this VecEnv in VecMonitor.", stacklevel=2)
+        return True
+
+    def _on_rollout_end(self) -> None:
+        if buffer := getattr(self.model, "rollout_buffer", None):
+            errors = np.abs(buffer.returns - buffer.values)
+            self._signals = {"td_error": errors.mean(), "mean_value": buffer.values.mean()}
+
+    def _on_rollout_start(self) -> None:
+        if self._rows == self._table.rows:
+            return
+        self._rows, signals = self._table.rows, dict(self._signals)
+        for path, value in self.logger.name_to_value.items():
+            group, _, name = path.partition("/")
+            if group != "train" or name in _NOT_SIGNALS or not isinstance(value, float | np.number):
+                continue
+            if name == "entropy_loss":
+                signals["entropy"] = -value
+            else:
+                signals[_KNOWN.get(name, f"sb3_{name}")] = value
+        self._recorder.log(**signals)
+
+    def _on_training_end(self) -> None:
+        self._on_rollout_start()
