@@ -12,6 +12,7 @@ import pytest
 import rlcourse as rl
 
 torch = pytest.importorskip("torch")
+torch.set_num_threads(1)  # the tests already run side by side
 nn, SGD = torch.nn, torch.optim.SGD
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 X = torch.linspace(-1, 1, 16).reshape(8, 2)
@@ -158,6 +159,7 @@ def test_a_closure_gives_its_first_gradient_and_loss():
 
     assert optimizer.step(closure).item() == 25
     weights.data = torch.tensor([0.0, 1.0])
+    optimizer.state.clear()
     optimizer.step(closure=closure)
     run = recorder.run
     assert (run.updates.loss_loss.tolist(), run.updates.loss_norm.tolist()) == ([25, 1], [10, 2])

@@ -164,7 +164,7 @@ class Recorder:
             raise TypeError("Stable-Baselines3 never calls record. Pass auto=True to the Recorder.")
         from rlcourse.debugging.watching.sb3 import Reporter
 
-        return Reporter(self, self._journal)
+        return Reporter(self, self._listener)
 
     def detach(self) -> None:
         """Stop recording, and leave the model and the optimizer as they were. `run` stays."""

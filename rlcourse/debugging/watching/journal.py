@@ -95,9 +95,10 @@ class Journal:
         for name in gradients:
             if name not in table.losses:
                 add_loss(table, name)
-        rows = np.zeros((len(table.losses), self.layout.size), np.float32)
-        for name, gradient in gradients.items():
-            rows[table.losses.index(name)] = gradient
+        parts = [gradients[n] if n in gradients else np.zeros_like(clipped) for n in table.losses]
+        rows = (parts[0][None] if len(parts) == 1 else np.array(parts)).astype("f", copy=False)
+        if (before == self.weights).all():  # as it usually is: keep them once
+            before = self.weights
         vectors = {"gradients": rows, "clipped": clipped, "before": before, "after": after}
         kept = {name: each.astype(np.float32, copy=False) for name, each in vectors.items()}
         kept |= {f"batch/{name}": np.array(each, np.float32) for name, each in batch.items()}

@@ -8,7 +8,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import VecMonitor, is_vecenv_wrapped
 
-from rlcourse.debugging.watching.journal import Journal
+from rlcourse.debugging.watching.listener import Listener
 
 # What SB3 logs, under the names that rl.diagnose knows. Its approx_kl spans a whole round of
 # steps, and `kl` only one, so that is not among them.
@@ -19,9 +19,10 @@ _NOT_SIGNALS = ("n_updates", "learning_rate")
 class Reporter(BaseCallback):
     """SB3 trains between rollouts, and logs means over each such round of steps."""
 
-    def __init__(self, recorder: Any, journal: Journal) -> None:
+    def __init__(self, recorder: Any, listener: Listener) -> None:
         super().__init__()
-        self._recorder, self._table = recorder, journal.table
+        self._recorder, self._listener = recorder, listener
+        self._journal, self._table = listener.journal, listener.journal.table
         self._signals: dict[str, Any] = {}
 
     def _on_training_start(self) -> None:
@@ -35,10 +36,12 @@ class Reporter(BaseCallback):
             )
 
     def _on_step(self) -> bool:
-        self._recorder.add_steps(len(self.locals["dones"]))
+        if not self._listener.attached:
+            return True
+        self._journal.add_steps(len(self.locals["dones"]))
         for done, info in zip(self.locals["dones"], self.locals["infos"], strict=True):
             if "episode" in info:
-                self._recorder.episode(info["episode"]["r"])
+                self._journal.episode(info["episode"]["r"])
             elif done and not self._monitored:
                 self._monitored = True  # say it once
                 warnings.warn("To record returns, wrap this VecEnv in VecMonitor.", stacklevel=2)
@@ -50,7 +53,7 @@ class Reporter(BaseCallback):
             self._signals = {"td_error": errors.mean(), "mean_value": buffer.values.mean()}
 
     def _on_rollout_start(self) -> None:
-        if self._rows == self._table.rows:
+        if self._rows == self._table.rows or not self._listener.attached:
             return
         self._rows, signals = self._table.rows, dict(self._signals)
         for path, value in self.logger.name_to_value.items():

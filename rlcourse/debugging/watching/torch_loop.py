@@ -40,7 +40,6 @@ class TorchLoop:
         self.variables = [each for _, _, each in watched]
         self.layout = Layout(tuple((a, b, tuple(each.shape)) for a, b, each in watched))
         self._places = {id(each): place for place, each in enumerate(self.variables)}
-        self._slices = list(self.layout.slices[1].values())
         self._dtype = np.float64 if any(v.dtype == torch.float64 for v in held.values()) else "f"
         self._handles: list[Any] = []
         self._computed: list[dict[int, Any]] = [{} for _ in optimizers]  # since each one's step
@@ -108,7 +107,7 @@ class TorchLoop:
     def _after_backward(self, place: int, parameter: Any) -> None:
         """Clipping works in place, so this is the only time to see the gradient without it."""
         if parameter.grad is not None:  # another hook may have stepped and cleared it
-            gradient = parameter.grad.detach().clone()
+            gradient = _array(parameter.grad).copy()
             for computed in self._computed:
                 computed[place] = gradient
 
@@ -158,13 +157,16 @@ class TorchLoop:
             self._hearer.step(step._replace(after=self.weights()))
 
     def _flat(self, tensors: Mapping[int, Any]) -> np.ndarray:
-        flat = np.zeros(self.layout.size, self._dtype)
-        for place, each in tensors.items():
-            flat[self._slices[place]] = _array(each).ravel()
-        return flat
+        parts = [
+            _array(tensors[place]) if place in tensors else np.zeros(size, self._dtype)
+            for place, size in enumerate(self.layout.sizes)
+        ]
+        return np.concatenate(parts, axis=None, dtype=self._dtype)
 
 
 def _array(tensor: Any) -> np.ndarray:
+    if isinstance(tensor, np.ndarray):
+        return tensor
     try:
         return tensor.numpy(force=True)
     except TypeError:  # NumPy has no sparse arrays, and no bfloat16
@@ -181,7 +183,7 @@ def _parameters(models: Mapping[str, Any]) -> dict[int, tuple[str, str, Any]]:
     for prefix, model in models.items():
         if isinstance(model, torch.nn.Module):
             for path, each in model.named_parameters():
-                inner, _, name = path.rpartition(".")
+                inner, _, name = path.replace("_orig_mod.", "").rpartition(".")  # if compiled
                 layer = ".".join(filter(None, [prefix, inner])) or type(model).__name__
                 found.setdefault(id(each), (layer, name, each))
         elif torch.is_tensor(model):
