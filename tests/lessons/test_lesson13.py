@@ -1,6 +1,7 @@
 """Lesson 13: its worked examples, and its claims about the notebook's own code."""
 
 import sys
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -61,6 +62,16 @@ def test_the_rule_acts_and_settled_gradients_conflict(lesson):
         assert np.mean(run.updates.value_norm > run.updates.policy_norm) > 0.85
     assert np.median(lesson.angles[-50:]) > 105
     assert lesson.recorder.run.updates.clipped_norm.max() == pytest.approx(0.3, rel=1e-4)
+
+
+@pytest.mark.slow
+def test_auto_sees_the_low_rate_in_fit_and_the_clipping_in_pytorch(lesson):
+    run = lesson.watcher.run
+    first = run.update(0).weights_before
+    assert np.linalg.norm(run.weights - first) < 0.01 * np.linalg.norm(first)
+    assert (run.updates.rows, rl.diagnose(run)[0].cause) == (200, "rate too low")
+    if find_spec("torch"):
+        assert lesson.spy.run.updates.clipped_norm.max() == pytest.approx(0.3, rel=1e-4)
 
 
 @pytest.mark.slow
