@@ -78,7 +78,7 @@ def fitted(record, **options):
 
 
 def test_fit_is_recorded_with_its_losses_and_gives_the_same_weights():
-    model, recorder, losses = fitted(True, steps_per_execution=3)
+    _, recorder, losses = fitted(True, steps_per_execution=3)
     run = recorder.run
     assert run.updates.loss_loss.reshape(2, 4).mean(axis=1) == pytest.approx(losses)
     assert np.array_equal(run.weights, flatten(fitted(False)[0].trainable_variables))

@@ -58,6 +58,8 @@ class EnvSource:
             env.doubts = None
             if thoroughly or (workers > 1 and callable(self.given)):
                 steps = self._with_a_twin(env, workers, thoroughly)
+            env = self._adapted(env.env, env.borrowed)  # it counts steps and episodes afresh
+            env.doubts = None
             first = trying.try_one_step(env)
             self.reading = env.reading
             if thoroughly:

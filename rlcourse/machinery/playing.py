@@ -25,9 +25,7 @@ class Played:
     """One episode of T steps. Observations, outputs, states and frames have T + 1 entries."""
 
     observations: np.ndarray  # as the agent stores them
-    actions: (
-        np.ndarray
-    )  # as the agent chose them: from 0, in a row if they have parts; or from -1 to 1
+    actions: np.ndarray  # as the agent chose them: from 0 (a row, with parts) or from -1 to 1
     rewards: np.ndarray
     outputs: list[np.ndarray]  # one array for each of the agent's heads
     states: np.ndarray  # a recurrent network's state before each observation

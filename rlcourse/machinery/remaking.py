@@ -39,7 +39,7 @@ def source_of(description: Description, reading: Reading) -> EnvSource:
 def checked_description(make: Callable[[], Adapted]) -> Description | None:
     """None unless Gymnasium makes this very environment from its id and arguments."""
     with make() as mine, make() as again:
-        if (description := described(mine)) is None:
+        if not (description := described(mine) or {}):
             return None
         played, source = trace(mine), source_of(description, mine.reading)
         repeats = np.array_equal(played, trace(again))  # or else a seed does not fix it
@@ -47,7 +47,7 @@ def checked_description(make: Callable[[], Adapted]) -> Description | None:
             differs = not np.array_equal(played, trace(used))
             if (repeats and differs) or _was_changed(mine, new, used):
                 return None
-        return description | {"trace": played if repeats else None}
+    return description | {"trace": played if repeats else None}
 
 
 def _was_changed(mine: Adapted, new: Adapted, used: Adapted) -> bool:

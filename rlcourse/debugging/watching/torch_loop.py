@@ -12,13 +12,15 @@ import numpy as np
 import torch
 
 from rlcourse.debugging.watching.loop import Hearer, Step, by_name, listed, mapped
+from rlcourse.maths.clipping import ClipRule
 from rlcourse.update.layout import Layout
 
 
 class TorchLoop:
     """Watches the parameters that the optimizers hold. The models give them names and an order."""
 
-    clip, sees_backward = None, True
+    clip: ClipRule | None = None
+    sees_backward = True
 
     def __init__(self, model: Any, optimizers: list[Any]) -> None:
         self.optimizers, named = optimizers, _parameters(by_name(model))
