@@ -49,10 +49,12 @@ def frame(env: Adapted) -> np.ndarray:
     except Exception as error:
         error.add_note(_ADVICE)
         raise
-    if np.ndim(picture) != 3 or np.asarray(picture).dtype.kind not in "ui":
+    if np.ndim(picture) != 3 or np.asarray(picture).dtype.kind not in "uif":
         kind = f"{picture.dtype} of shape {picture.shape}" if np.ndim(picture) else repr(picture)
         raise ValueError(f"render() gave {kind}, not uint8 (height, width, 3). {_ADVICE}")
-    return np.asarray(picture)
+    if (picture := np.asarray(picture)).dtype.kind == "f":  # as matplotlib would show it
+        picture = np.clip(picture * (255 if picture.max() <= 1 else 1), 0, 255).round()
+    return picture.astype(np.uint8, copy=False)
 
 
 _ADVICE = (

@@ -62,7 +62,7 @@ def test_a_reward_must_be_one_finite_number(reward):
     env = Scripted(spaces.Discrete(2), lambda t, rng: 0, lambda t: reward if t == 40 else 1.0)
     with pytest.raises(ValueError, match="On step 40 of episode 1, Scripted gave the reward"):
         train(AGENT, env, 60, workers=1)
-    with pytest.raises(ValueError, match="On step 40 of .* gave the reward"):
+    with pytest.raises(ValueError, match=r"On step 40 of .* gave the reward"):
         rl.q_learning(env, 60)
 
 

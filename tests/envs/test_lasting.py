@@ -74,7 +74,7 @@ def test_a_copy_that_cannot_be_made_right_is_refused():
 
     env = Guarded()
     env.rules = [threading.Lock(), 7.0]
-    with pytest.raises(TypeError, match="plays differently.*Pass a function"):
+    with pytest.raises(TypeError, match=r"plays differently.*Pass a function"):
         train(AGENT, env, workers=4)
 
 

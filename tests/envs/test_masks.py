@@ -33,7 +33,7 @@ def test_a_weight_that_only_an_illegal_action_uses_has_no_gradient(kind):
     agent = dataclasses.replace(SMALL[kind][0], hidden=(), **unmixed)
     linear = train(agent, Doors, 150, workers=1, action_mask=True)
     moved = linear.weights - linear.update(0).weights_before
-    place = next(place for name, place in linear.layout.tensors.items() if "kernel" in name)
+    place = next(place for name, place in linear.update(0).layout.tensors.items() if "kernel" in name)
     np.testing.assert_array_equal(moved[place].reshape(3, 3)[:2] != 0, OPEN[:2])
 
 

@@ -67,7 +67,7 @@ def test_channels_end_up_last(shape, kind, axes):
     ],
 )
 def test_what_could_be_read_in_two_ways_names_the_argument(space, told):
-    (doubt,) = tried(showing(space, top=space.high.max() + 1))[1]
+    (doubt,) = tried(showing(space, top=int(space.high.max()) + 1))[1]
     assert told in doubt
 
 
@@ -115,7 +115,7 @@ def test_a_picture_in_a_dict_is_found_again_in_the_flat_observation():
 @pytest.mark.parametrize("kind", ["A3C", "DRQN"])
 def test_a_picture_in_a_dict_is_convolved_and_the_run_reopens(kind, tmp_path):
     run = train(SMALL[kind][0], with_a_picture, 70, workers=1, observations={"z": "ignored"})
-    assert any("conv" in layer for layer in run.layout.layers)
+    assert any("conv" in layer for layer in run.layout)
     assert "'view': pixels, 12 high and 14 wide, with 3 channels on axis 0" in run.description
     run.save(tmp_path / "run.rlrun")
     loaded = rl.load(tmp_path / "run.rlrun", env=with_a_picture)

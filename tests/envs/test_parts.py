@@ -56,7 +56,8 @@ def test_a_policy_agent_treats_parts_of_different_sizes_as_independent(kind, tmp
     run.save(tmp_path / "run.rlrun")
     loaded = rl.load(tmp_path / "run.rlrun", env=env)
     np.testing.assert_array_equal(loaded.evaluate(2), run.evaluate(2))
-    assert loaded.update(-1).effect.kl == pytest.approx(run.updates.kl[-1], rel=1e-3, abs=1e-9)
+    k = int(np.nanargmax(run.updates.kl))
+    assert loaded.update(k).effect.kl == pytest.approx(run.updates.kl[k], rel=1e-3, abs=1e-9)
 
 
 def test_more_combinations_than_can_be_numbered():

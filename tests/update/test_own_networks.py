@@ -69,6 +69,7 @@ def test_another_dtype_gives_the_gradient_that_keras_gives(dtype, room):
     with tf.GradientTape() as tape:
         value = tf.cast(model(batch["observations"])[1][:, 0], tf.float32)
         loss = 0.5 * tf.reduce_sum((batch["returns"] - value) ** 2 * batch["mask"]) / 20
-    exact = tape.gradient(loss, model.trainable_variables, unconnected_gradients="zero")
+    variables = [each.value for each in model.trainable_variables]
+    exact = tape.gradient(loss, variables, unconnected_gradients="zero")
     exact = np.concatenate(exact, axis=None)
     assert np.linalg.norm(update.gradients["value"] - exact) < room * np.linalg.norm(exact)
