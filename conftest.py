@@ -16,6 +16,9 @@ matplotlib.use("Agg")
 settings.register_profile("quick", max_examples=40, derandomize=True, database=None, deadline=None)
 settings.load_profile("quick")
 
+# These import PyTorch, which is no dependency, and hold no doctests.
+collect_ignore = [f"rlcourse/debugging/watching/{name}.py" for name in ("sb3", "torch_loop")]
+
 
 def pytest_addoption(parser):
     parser.addoption("--slow", action="store_true", help="also run the tests marked slow")

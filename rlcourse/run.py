@@ -230,8 +230,15 @@ class Run:
         weights: np.ndarray | None = None,
     ) -> playing.Played:
         """One episode, step by step: observations, actions, rewards, outputs and frames."""
-        with self._env(env, frames) as played:
-            return playing.episode(self._player(played, seed, greedy, weights), max_steps, frames)
+
+        def episode(frames: bool, fresh: bool) -> playing.Played:
+            with self._env(env, frames, fresh) as played:
+                player = self._player(played, seed, greedy, weights)
+                return playing.episode(player, max_steps, frames)
+
+        # State that is only scenery, such as how far the ground has scrolled, starts anew.
+        fresh = frames and env is None and bool(self._record.env.carried)
+        return episode(frames, fresh and episode(False, True).same_as(episode(False, False)))
 
     def watch(self, seed: int = 1, **options: Any) -> "EpisodeView":
         """A widget that plays one episode. It takes the options of `play`."""
@@ -327,11 +334,11 @@ class Run:
         moments = self._state.moments
         return scaling_from(moments, self._record.task.stored) if moments.size else None
 
-    def _env(self, env: Any = None, drawn: bool = False) -> Any:
+    def _env(self, env: Any = None, drawn: bool = False, fresh: bool = False) -> Any:
         if self._record.own_loop:
             raise TypeError(_OWN_LOOP)
         if env is None:
-            return self._record.env.open(drawn)
+            return self._record.env.open(drawn, fresh)
         made = fitting(source := EnvSource(env, self._record.env.reading), self.task)
         if drawn:
             made.close()

@@ -17,12 +17,14 @@ def mentioned(owner):
     return set(re.findall(rf"`{owner}\.(\w+)", TEXT))
 
 
-def test_the_examples_run(tmp_path, monkeypatch):
+@pytest.mark.parametrize("page", [PAGE, PAGE.with_name("bringing.md")], ids=lambda page: page.name)
+def test_the_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    unfenced = re.sub(r"^```.*$", "", TEXT, flags=re.MULTILINE)
-    examples = doctest.DocTestParser().get_doctest(unfenced, {}, PAGE.name, str(PAGE), 0)
+    text = page.read_text(encoding="utf-8")
+    unfenced = re.sub(r"^```.*$", "", text, flags=re.MULTILINE)
+    examples = doctest.DocTestParser().get_doctest(unfenced, {}, page.name, str(page), 0)
     failed, attempted = doctest.DocTestRunner(verbose=False).run(examples)
-    assert (failed, attempted) == (0, TEXT.count(">>> "))
+    assert (failed, attempted) == (0, text.count(">>> "))
 
 
 def test_it_has_every_exported_name_and_no_other():

@@ -21,7 +21,8 @@ Carried = dict[str, tuple[bytes | None, bytes]]  # by path: in a new environment
 
 _LARGEST = 8_000_000  # bytes; more than that is a data set, which a new environment has too
 _DEPTH = 3  # of objects inside objects
-_MACHINERY = {"env", "render_mode", "_np_random", "_np_random_seed", "_has_reset", "_cached_spec"}
+_MACHINERY = {"env", "render_mode", "_np_random", "_np_random_seed", "_cached_spec"}
+_CHECKERS = (gym.wrappers.PassiveEnvChecker, gym.wrappers.OrderEnforcing)
 _NOT_STATE = (gym.Env, gym.Space, gym.envs.registration.EnvSpec, type, types.ModuleType)
 _CONTAINERS = (np.ndarray, list, tuple, dict, set, collections.deque)
 
@@ -109,7 +110,8 @@ def _holders(env: gym.Env) -> Iterator[tuple[str, dict[str, Any]]]:
                 yield from inside(f"{path}/{name}", value, depth + 1)
 
     for number, layer in enumerate(layers(env)):
-        yield from inside(f"{number} {type(layer).__name__}", layer, 0)
+        if not isinstance(layer, _CHECKERS):
+            yield from inside(f"{number} {type(layer).__name__}", layer, 0)
 
 
 def _places(env: gym.Env) -> Iterator[tuple[str, dict[str, Any], str]]:

@@ -164,9 +164,9 @@ class KeptEnv:
         return {}
 
     @contextlib.contextmanager
-    def open(self, drawn: bool = False) -> Iterator[Adapted]:
-        """A new one, with the state that training left behind."""
-        carried = self.carried
+    def open(self, drawn: bool = False, fresh: bool = False) -> Iterator[Adapted]:
+        """A new one. Unless `fresh`, it has the state that training left behind."""
+        carried = {} if fresh else self.carried
         with contextlib.ExitStack() as closing:
             with self._source() as source:
                 env = closing.enter_context(rendering.drawing(source) if drawn else source())

@@ -37,6 +37,10 @@ class Played:
         """How long to show each frame: short episodes play slowly."""
         return 40 if len(self.rewards) > 100 else 250
 
+    def same_as(self, other: "Played") -> bool:
+        pairs = (self.observations, other.observations), (self.rewards, other.rewards)
+        return all(np.array_equal(*pair) for pair in pairs)
+
     def __repr__(self) -> str:
         end = "terminated" if self.terminated else "truncated"
         return f"<An episode of {len(self.rewards)} steps, {end}, return {self.rewards.sum():g}>"
