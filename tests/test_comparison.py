@@ -46,13 +46,13 @@ def test_an_interrupt_stops_the_whole_comparison():
 
     def variant(seed):
         begun.append(seed)
-        stop = lambda step: signal.raise_signal(signal.SIGINT) if (seed, step) == (2, 23) else 1.0  # noqa: E731
-        return train(env=Counting(reward=stop), steps=40, seed=seed, workers=1)
+        stop = lambda step: signal.raise_signal(signal.SIGINT) if (seed, step) == (2, 83) else 1.0  # noqa: E731
+        return train(env=Counting(reward=stop), steps=100, seed=seed, workers=1)
 
     with pytest.raises(KeyboardInterrupt):
         rl.compare({"a": variant}, progress=False)
     assert begun == [0, 1, 2]
-    assert (rl.last_comparison().seeds, rl.last_run().steps) == (2, 20)
+    assert (rl.last_comparison().seeds, rl.last_run().steps) == (2, 80)
 
 
 def test_every_experiment_has_a_stored_result_and_the_reverse():

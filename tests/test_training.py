@@ -54,15 +54,23 @@ def test_bad_input_gets_a_clear_error(options, message):
         train(**options)
 
 
-@pytest.mark.parametrize("bad", [np.inf, np.nan])
-@pytest.mark.filterwarnings("ignore:invalid value")
-def test_a_non_finite_gradient_is_named_and_harms_nothing(bad):
-    healthy = train(env=Counting(), steps=35, workers=1, optimizer=rl.Adam())
-    env = Counting(reward=lambda step: bad if step > 37 else 1.0)
-    with pytest.raises(FloatingPointError, match="Update 7: worker 0's gradient of the 'policy'"):
-        train(env=env, workers=1, optimizer=rl.Adam())
+@pytest.mark.parametrize(
+    ("bad", "told"),
+    [
+        (3e38, "Update 17: worker 0's gradient of the 'policy'"),  # two of them overflow
+        (np.inf, "step 87 in all.* the reward inf"),
+        (np.nan, "step 87 in all.* the reward nan"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:invalid value", "ignore:overflow")
+def test_what_is_not_finite_is_named_and_harms_nothing(bad, told):
+    agent = rl.A3C(reward_scale=1)
+    healthy = train(agent, Counting(), 85, workers=1, optimizer=rl.Adam())
+    env = Counting(reward=lambda step: bad if step > 87 else 1.0)
+    with pytest.raises(FloatingPointError, match=told):
+        train(agent, env, workers=1, optimizer=rl.Adam())
     run = rl.last_run()
-    assert run.updates.rows == 7
+    assert run.updates.rows == 17
     assert np.array_equal(run.weights, healthy.weights)
     assert np.array_equal(run.update(-1).weights_after, healthy.weights)
 
@@ -82,9 +90,9 @@ def test_an_interrupt_stops_at_once_and_leaves_a_whole_run(where):
 
     def interrupt_once(*arguments):
         calls.append(1)
-        if len(calls) == 30:
+        if len(calls) == 200:
             signal.raise_signal(signal.SIGINT)
-        return arguments[0]
+        return arguments[0] if where == "push" else 1.0
 
     options = {
         "env": dict(env=Counting(reward=interrupt_once)),
@@ -92,11 +100,12 @@ def test_an_interrupt_stops_at_once_and_leaves_a_whole_run(where):
     }
     with pytest.raises(KeyboardInterrupt) as caught:
         train(steps=10**9, workers=1, **options[where])
-    assert len(calls) == 30
+    assert len(calls) == 200
     assert "rl.last_run()" in caught.value._render_traceback_()[1]
     calls.append(1)
     run = rl.last_run()
-    assert run.updates.rows == {"env": 5, "push": 30}[where]
+    played = len(options["env"]["env"].actions) - 1  # one step was its trial
+    assert run.updates.rows == {"env": (played - 1) // 5, "push": 200}[where]
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
     assert run.contents().state.pushes == run.updates.rows
 

@@ -39,11 +39,11 @@ class Recorder:
         model: Any,
         optimizer: Any = None,
         *,
-        auto: bool = False,
         clip: ClipRule | None = None,
         name: str = "your loop",
         seed: int = 0,
         memory_mb: float = 256,
+        auto: bool = False,
     ) -> None:
         checks.positive("memory_mb", memory_mb)
         checks.whole("seed", seed, least=0)

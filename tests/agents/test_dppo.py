@@ -132,10 +132,8 @@ def test_observations_are_scaled_by_what_all_workers_saw():
     run = train(SMALL, make, 80, workers=2)
     assert {env.length for env in made if len(env.actions) >= 40} == {2, 10}
     seen = np.r_[[0, 1] * 10, [*range(10)] * 2]  # in the first round
-    mean = seen.sum() / 41  # with one imagined sample of mean 0 and variance 1
-    std = np.sqrt(((seen**2).sum() + 1) / 41 - mean**2)
     for index in (12, 13):
-        raw = real(run.update(index))["observations"] * std + mean
+        raw = real(run.update(index))["observations"] * seen.std() + seen.mean()
         np.testing.assert_allclose(raw, raw.round(), atol=1e-4)
 
 

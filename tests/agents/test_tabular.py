@@ -93,7 +93,7 @@ def test_evaluating_a_walk_into_a_wall_ends_and_says_so():
         (Shifted, {"exploration": rl.boltzmann}, "must be called first"),
         (Shifted, {"exploration": lambda *_: -1}, "from 0 to 2, not -1"),
         (Shifted(pay=np.nan), {}, "must be finite"),
-        (gym.wrappers.TransformObservation(Shifted(), lambda s: 4, None), {}, "is not from"),
+        (gym.wrappers.TransformObservation(Shifted(), lambda s: 4, None), {}, "which is not in"),
     ],
 )
 def test_bad_input_is_named(env, settings, message):

@@ -169,7 +169,7 @@ def test_only_what_an_answer_needs_is_run():
     "arguments, message",
     [
         (["nowhere"], "no folder or zip"),
-        (["in", "--lesson", "77"], "no lesson 77"),
+        (["in", "--lesson", "77"], "no lesson '77'"),
         (["in", "--out", "in/x"], "outside"),
     ],
 )

@@ -167,7 +167,7 @@ class Announcing(gym.Wrapper):
     steps = 0
     def step(self, action):
         self.steps += 1
-        if self.steps == 21:  # the first rollout, of at most 20, has been counted
+        if self.steps == 100:  # more than the trial before training takes
             print("playing", flush=True)
         return self.env.step(action)
 

@@ -33,8 +33,8 @@ def test_a_weight_that_only_an_illegal_action_uses_has_no_gradient(kind):
     agent = dataclasses.replace(SMALL[kind][0], hidden=(), **unmixed)
     linear = train(agent, Doors, 150, workers=1, action_mask=True)
     moved = linear.weights - linear.update(0).weights_before
-    place = next(place for name, place in linear.update(0).layout.tensors.items() if "kernel" in name)
-    np.testing.assert_array_equal(moved[place].reshape(3, 3)[:2] != 0, OPEN[:2])
+    kernel = next(each for each in linear.update(0).layout.split(moved) if each.shape == (3, 3))
+    np.testing.assert_array_equal(kernel[:2] != 0, OPEN[:2])
 
 
 def test_the_effect_knows_what_was_legal(run):

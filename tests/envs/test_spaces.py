@@ -80,12 +80,16 @@ def test_it_trains(observations, actions):
         (spaces.Text(5), TWO, "TransformObservation"),
         (spaces.Sequence(TWO), TWO, "TransformObservation"),
         (BOX, spaces.Tuple([TWO, BOX]), "A3C, DPPO and Reinforce also serve Box"),
-        (BOX, spaces.MultiBinary(80), "up to 4,096 combinations"),
     ],
 )
 def test_what_no_agent_can_serve(observations, actions, message):
     with pytest.raises(ValueError, match=message):
         train(env=Strict(observations, actions))
+
+
+def test_a_q_agent_cannot_number_too_many_combinations():
+    with pytest.raises(ValueError, match="up to 4,096 combinations"):
+        train(rl.DQN(), Strict(BOX, spaces.MultiBinary(80)))
 
 
 FAMILIES = ("gymnasium.envs.classic_control", "gymnasium.envs.toy_text")

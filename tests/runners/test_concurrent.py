@@ -146,7 +146,7 @@ def test_an_interrupt_stops_the_threads():
 def test_too_many_processes_and_unsendable_code_are_refused_at_once():
     before = psutil.Process().children()
     with pytest.raises(MemoryError, match="Use fewer"):
-        train(workers=100_000, runner=rl.Processes())
+        train(workers=1024, runner=rl.Processes())
     lock = threading.Lock()
     with pytest.raises(TypeError, match="cannot be sent to another process"):
         train(clip=lambda g: lock and g["value"], runner=rl.Processes())
