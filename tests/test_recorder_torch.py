@@ -153,7 +153,7 @@ def test_a_closure_gives_its_first_gradient_and_loss():
     def closure():
         optimizer.zero_grad()
         loss = weights.square().sum()
-        recorder.before_step(batch={"weights": weights})
+        recorder.before_step(loss, batch={"weights": weights})
         loss.backward()
         return loss
 

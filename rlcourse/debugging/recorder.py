@@ -125,6 +125,8 @@ class Recorder:
             raise TypeError("before_step is for auto=True. Without it, pass all this to record.")
         if not listener.attached:
             return listener.warn(_DETACHED)
+        if self._loop.repeating:
+            return None
         by_loss = {}
         if isinstance(losses, Mapping) or gradients is not None:
             losses = by_name(losses) if isinstance(losses, Mapping) else {}

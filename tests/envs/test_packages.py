@@ -74,7 +74,7 @@ def test_frames_are_those_that_gymnasium_make_gives(package, name, monkeypatch):
 
 def test_minigrids_mission_is_explained():
     pytest.importorskip("minigrid")
-    with pytest.raises(ValueError, match='observations={"mission": "ignored"}'):
+    with pytest.raises(ValueError, match=r'observations=\{"mission": "ignored"\}'):
         train(env="MiniGrid-Empty-5x5-v0")
 
 

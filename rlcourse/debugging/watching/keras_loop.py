@@ -18,6 +18,7 @@ class KerasLoop:
     """Watches the models' trainable variables."""
 
     sees_backward = False
+    repeating = False
 
     def __init__(self, model: Any, optimizers: list[Any]) -> None:
         # In a list, a variable goes by its own name.

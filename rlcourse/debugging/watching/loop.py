@@ -36,6 +36,7 @@ class Loop(Protocol):
     optimizers: list[Any]
     clip: ClipRule | None  # how the optimizer clips by itself, if it does
     sees_backward: bool  # whether a step's `gradient` comes from before the loop's own clipping
+    repeating: bool  # a closure is being called again within one step
 
     def weights(self) -> np.ndarray: ...
     def rates(self, optimizer: int) -> list[float]: ...

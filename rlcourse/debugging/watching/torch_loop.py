@@ -21,6 +21,7 @@ class TorchLoop:
 
     clip: ClipRule | None = None
     sees_backward = True
+    repeating = False
 
     def __init__(self, model: Any, optimizers: list[Any]) -> None:
         self.optimizers, named = optimizers, _parameters(by_name(model))
@@ -123,7 +124,11 @@ class TorchLoop:
             return None
 
         def watched() -> Any:
-            loss = closure()
+            self.repeating = k in self._begun
+            try:
+                loss = closure()
+            finally:
+                self.repeating = False
             if k not in self._begun:
                 self._read(k, loss)
             return loss
