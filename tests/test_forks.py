@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import rlcourse as rl
 from tests.sharing.saved_runs import FOLDER, recorded_loop
-from tests.toys import SMALL, assert_same_past, assert_same_run, train
+from tests.toys import SMALL, assert_same_past, assert_same_run, kinds, train
 
 pytestmark = pytest.mark.filterwarnings("error::rlcourse.DriftWarning")
 A3C = SMALL["A3C"][0]
@@ -26,7 +26,7 @@ def reloaded(run, folder, **code):
     return rl.load(folder / "run.rlrun", **code)
 
 
-@pytest.mark.parametrize("name", SMALL)
+@pytest.mark.parametrize("name", kinds())
 def test_with_nothing_changed_it_equals_the_run_and_with_a_rule_its_what_if(name, tmp_path):
     run = train(*SMALL[name], seed=2, evaluate_every=300)
     k, loaded = run.updates.rows // 2, reloaded(run, tmp_path)

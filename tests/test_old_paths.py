@@ -69,6 +69,7 @@ print("from", exercise("staleness").answer.__module__)
         (["-c", OWN_EXERCISE], "from __main__"),
     ],
 )
+@pytest.mark.slow
 def test_old_commands(command, answer):
     done = subprocess.run([sys.executable, *command], capture_output=True, text=True)
     assert answer in done.stdout + done.stderr

@@ -459,6 +459,7 @@ def test_a_run_that_is_dropped_takes_its_network_with_it():
     assert [each() for each in built] == [None]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lstm", [0, 3])
 def test_the_same_code_is_compiled_once_and_an_edit_is_never_missed(lstm):
     source = """

@@ -176,6 +176,7 @@ def test_saturated_counts_the_units_that_pass_no_gradient(activation, bias):
     assert run.updates.saturated[0] == 3 / 8
 
 
+@pytest.mark.slow
 def test_pictures_through_an_lstm_and_a_network_that_numpy_cannot_run_have_signals():
     def network(shape, actions):
         seen, state = keras.Input((None, *shape)), keras.Input((3,))

@@ -26,6 +26,7 @@ def nothing_is_left():
     assert multiprocessing.active_children() == []
 
 
+@pytest.mark.slow
 def test_runs_come_back_whole_in_order_and_with_the_same_scores(monkeypatch, capfd):
     class Local(Counting):  # like a cell's class, it travels by value
         def step(self, action):

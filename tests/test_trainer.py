@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rlcourse as rl
-from tests.toys import SMALL, Counting, assert_same_run, train
+from tests.toys import SMALL, Counting, assert_same_run, kinds, train
 
 pytestmark = pytest.mark.filterwarnings("error::rlcourse.DriftWarning")
 A3C = SMALL["A3C"][0]
@@ -22,7 +22,7 @@ def trainer(agent=A3C, env="CartPole-v1", steps=600, **options):
     return rl.Trainer(agent, env, steps, **{"progress": False, **options})
 
 
-@pytest.mark.parametrize("name", SMALL)
+@pytest.mark.parametrize("name", kinds())
 def test_pieces_with_evaluations_between_them_end_as_one_call_does(name):
     agent, env = SMALL[name]
     pieces = trainer(agent, env, seed=3)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import gymnasium as gym
 import numpy as np
+import pytest
 import tensorflow as tf
 
 import rlcourse as rl
@@ -26,6 +27,12 @@ SMALL = {
     "DQN": (rl.DQN(**_REPLAY), "CartPole-v1"),
     "DRQN": (rl.DRQN(trace=4, lstm=4, **_REPLAY), "CartPole-v1"),
 }
+
+
+def kinds(*names):
+    """Names in SMALL, as parameters. Two take seconds to compile, and wait for --slow."""
+    slow = {"ACER": pytest.mark.slow, "DRQN": pytest.mark.slow}
+    return [pytest.param(name, marks=slow.get(name, ())) for name in names or SMALL]
 
 
 def assert_same_past(one, other, updates):

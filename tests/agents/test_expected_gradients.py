@@ -24,7 +24,7 @@ from tests.agents.dice import ACTIONS, STATES, Dealt, Process, slope
 from tests.toys import train
 
 TASK = Task((STATES,), "float32", ACTIONS)
-SEEDS = [0, 1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 20))]
+SEEDS = [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 20))]
 each_process = pytest.mark.parametrize("seed", SEEDS)
 exactly = functools.partial(pytest.approx, abs=2e-4)
 

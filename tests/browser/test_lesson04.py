@@ -28,6 +28,7 @@ def nb(lab):
         assert opened.console_errors == []
 
 
+@pytest.mark.slow
 def test_the_policy_moves_only_when_the_buffer_is_applied(nb):
     view, bars = nb.output(BUFFER), "[bar.get_height() for bar in buffer_view.axes[{}].patches]"
     policy, total = nb.evaluate(bars.format(2)), np.zeros(4)
@@ -47,6 +48,7 @@ def test_the_policy_moves_only_when_the_buffer_is_applied(nb):
     assert nb.evaluate(bars.format(2)) != policy
 
 
+@pytest.mark.slow
 def test_the_compass_reports_the_angle_of_the_chosen_buffer(nb):
     view, exact = nb.output(COMPASS), np.ravel(nb.evaluate("exact"))
 

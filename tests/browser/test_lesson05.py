@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.notebooks.harness import read
@@ -14,6 +15,7 @@ def cell_with(text):
     return source
 
 
+@pytest.mark.slow
 def test_the_widgets_follow_their_controls(lab):
     cells = [
         "\n".join([cell_with("import rlcourse"), cell_with("def train("), "pass"]),

@@ -29,6 +29,7 @@ def nb(lab):
         assert nb.console_errors == []
 
 
+@pytest.mark.slow
 def test_the_bowls_buttons_give_turns_and_its_slider_replays_them(nb):
     area = nb.output(1)
     for name in ("Worker 0", "Worker 0", "Worker 2"):
@@ -42,6 +43,7 @@ def test_the_bowls_buttons_give_turns_and_its_slider_replays_them(nb):
     expect(area).to_contain_text("All three workers hold version 0")
 
 
+@pytest.mark.slow
 def test_more_delay_crosses_the_limit(nb):
     area = nb.output(2)
     for delay in range(1, 6):
@@ -51,6 +53,7 @@ def test_more_delay_crosses_the_limit(nb):
     expect(area).to_contain_text(f"the limit is 0.285. A rate of {rate:g} is above it")
 
 
+@pytest.mark.slow
 def test_the_view_built_in_the_open_follows_its_slider(nb):
     area = nb.output(3)
     expect(area).to_contain_text("The median share is 0.60, and 25% push uphill")

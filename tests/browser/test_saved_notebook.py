@@ -116,6 +116,7 @@ def test_a_reopened_notebook_shows_what_was_last_seen(nb, seen, trusted, kernel)
         says(nb.output(BARE).locator(".jp-OutputArea-output"), "::before", "To make it live")
 
 
+@pytest.mark.slow
 def test_a_plain_jupyterlab_reopens_it_too_and_running_makes_it_live(lab):
     with lab.plain() as plain, plain.open(cells=CELLS[:2], windowed=True) as nb:
         nb.run_all()

@@ -47,6 +47,7 @@ def survivors(exercise):
     return {m.source: wrong for m in passing if (wrong := oracle.counterexample(m.function))}
 
 
+@pytest.mark.slow
 @each
 def test_the_edge_cases_alone_reject_every_wrong_mutant(exercise):
     found = survivors(exercise)

@@ -183,7 +183,8 @@ except BaseException as error:
 
 @needs_doom
 @needs_signals
-@pytest.mark.parametrize("runner", ["Simulated", pytest.param("Processes", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("runner", ["Simulated", "Processes"])
 def test_nothing_is_left_after_an_interrupt(tmp_path, runner):
     with leaving_nothing(TRAIN.format(runner), tmp_path) as (owner, _):
         os.killpg(owner.pid, signal.SIGINT)  # as Jupyter's stop button does: the game gets it too

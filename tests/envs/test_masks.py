@@ -10,12 +10,12 @@ from gymnasium import spaces
 
 import rlcourse as rl
 from tests.envs.scripted import Doors, Matching
-from tests.toys import SMALL, train
+from tests.toys import SMALL, kinds, train
 
 OPEN = np.array(Doors.OPEN, bool)
 
 
-@pytest.fixture(scope="module", params=SMALL)
+@pytest.fixture(scope="module", params=kinds())
 def run(request):
     return train(SMALL[request.param][0], Doors, 150, workers=1, action_mask=True)
 
@@ -26,7 +26,7 @@ def test_no_agent_goes_through_a_closed_door(run):
     assert "Illegal ones are masked" in run.description
 
 
-@pytest.mark.parametrize("kind", ["A3C", "Reinforce", "DPPO", "ACER", "DQN"])
+@pytest.mark.parametrize("kind", kinds("A3C", "Reinforce", "DPPO", "ACER", "DQN"))
 def test_a_weight_that_only_an_illegal_action_uses_has_no_gradient(kind):
     """Without hidden layers, the kernel has one weight for each room and action."""
     unmixed = {"DPPO": {"normalise": False}, "DQN": {"dueling": False}}.get(kind, {})
@@ -90,7 +90,7 @@ def test_a_function_gives_the_mask_and_must_be_passed_back(tmp_path):
     assert rl.load(path, env=Doors, action_mask=mask).evaluate(1)[0] in (1, 2)
 
 
-@pytest.mark.parametrize("kind", ["A3C", "ACER", "DQN"])
+@pytest.mark.parametrize("kind", kinds("A3C", "ACER", "DQN"))
 def test_each_part_of_an_action_has_its_mask(kind):
     class Choosy(Matching):
         def step(self, action):

@@ -12,7 +12,7 @@ from rlcourse.envs.making import EnvSource
 from rlcourse.envs.reading import Reading
 from rlcourse.update.agent import Task
 from tests.envs.scripted import Scripted
-from tests.toys import SMALL, train
+from tests.toys import SMALL, kinds, train
 
 AGENT = SMALL["A3C"][0]
 
@@ -112,7 +112,7 @@ def test_a_picture_in_a_dict_is_found_again_in_the_flat_observation():
     np.testing.assert_array_equal(np.delete(flat, picture.places.ravel()), raw["a"])
 
 
-@pytest.mark.parametrize("kind", ["A3C", "DRQN"])
+@pytest.mark.parametrize("kind", kinds("A3C", "DRQN"))
 def test_a_picture_in_a_dict_is_convolved_and_the_run_reopens(kind, tmp_path):
     run = train(SMALL[kind][0], with_a_picture, 70, workers=1, observations={"z": "ignored"})
     assert any("conv" in layer for layer in run.layout)

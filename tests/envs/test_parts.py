@@ -14,7 +14,7 @@ from rlcourse.agents import policies
 from rlcourse.maths import distributions
 from rlcourse.update.agent import Task
 from tests.envs.scripted import Matching
-from tests.toys import SMALL, train
+from tests.toys import SMALL, kinds, train
 
 EVERY = np.array([*itertools.product(range(3), repeat=2)])
 
@@ -44,7 +44,7 @@ def test_draws_follow_those_probabilities():
     assert np.bincount(drawn @ [3, 1]) / 10_000 == pytest.approx(joint(logits), abs=0.015)
 
 
-@pytest.mark.parametrize("kind", ["A3C", "Reinforce", "DPPO", "ACER"])
+@pytest.mark.parametrize("kind", kinds("A3C", "Reinforce", "DPPO", "ACER"))
 def test_a_policy_agent_treats_parts_of_different_sizes_as_independent(kind, tmp_path):
     env = Matching(spaces.MultiDiscrete([2, 3], start=[1, -1]), length=10)
     run = train(SMALL[kind][0], env, 120, workers=1)
@@ -60,6 +60,7 @@ def test_a_policy_agent_treats_parts_of_different_sizes_as_independent(kind, tmp
     assert loaded.update(k).effect.kl == pytest.approx(run.updates.kl[k], rel=1e-3, abs=1e-9)
 
 
+@pytest.mark.slow
 def test_more_combinations_than_can_be_numbered():
     env = Matching(spaces.MultiBinary(80), length=10)
     assert train(SMALL["A3C"][0], env, 20, workers=1).task.actions == 160

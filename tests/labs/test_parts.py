@@ -24,6 +24,7 @@ def slow_with_tensorflow(names):
     return pytest.mark.parametrize("name", [pytest.param(n, marks=marks(n)) for n in names])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SMALL)
 def test_a_solution_passes_as_printed_with_no_other_part_written(name):
     result = check(name, PARTS[name].solution().source)

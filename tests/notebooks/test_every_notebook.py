@@ -81,7 +81,13 @@ def test_a_missing_or_broken_fold_is_noticed(texts, without_answer, broken):
     assert (unanswered(notebook), badly_folded(notebook)) == (without_answer, broken)
 
 
-@every_lesson
+LONG = {"10": pytest.mark.slow, "12": pytest.mark.slow}  # nearly a minute each, even when capped
+
+
+@pytest.mark.parametrize(
+    "path",
+    [pytest.param(path, id=path.stem, marks=LONG.get(path.stem[:2], ())) for path in LESSONS],
+)
 def test_runs_untouched(path):
     problems = execute(path, quick=True).problems("not attempted")
     assert not problems, "\n".join(problems)

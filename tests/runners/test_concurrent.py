@@ -17,7 +17,9 @@ from rlcourse.update.server import Recipe, Server, new_state
 from tests.toys import Counting, Replaying, SeveralEpochs, train
 
 pytestmark = pytest.mark.filterwarnings("error::rlcourse.DriftWarning")
-both = pytest.mark.parametrize("runner", [rl.Threads, rl.Processes])
+both = pytest.mark.parametrize(
+    "runner", [rl.Threads, pytest.param(rl.Processes, marks=pytest.mark.slow)]
+)
 
 
 @pytest.fixture(autouse=True)

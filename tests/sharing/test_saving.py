@@ -174,6 +174,7 @@ def test_fuzzed_content(tmp_path_factory, random, value):
     loads_or_refuses(rewritten(tmp_path_factory.getbasetemp() / "fuzz", change))
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
 def test_a_kill_during_save_leaves_the_earlier_file_whole(tmp_path):
     path = tmp_path / "run.rlrun"
