@@ -13,9 +13,9 @@ from tests.envs import packages
 
 CASES = {
     "minigrid": dict(
-        agent=rl.DPPO(),
+        agent=rl.DPPO(reward_scale=1, entropy_weight=0.01),
         env=lambda: packages.minigrid("MiniGrid-DoorKey-5x5-v0"),
-        steps=150_000,
+        steps=100_000,
         observations="codes",
     ),
     "pusher": dict(agent=rl.DPPO(), env=packages.pusher, steps=400_000, workers=7),

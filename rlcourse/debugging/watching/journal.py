@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -15,6 +16,7 @@ from rlcourse.recording.history import Leg
 from rlcourse.recording.own_loop import add_loss, drop_unfinished
 from rlcourse.recording.recording import Recording
 from rlcourse.recording.sealing import Sealed
+from rlcourse.recording.table import Table
 from rlcourse.run import Run
 from rlcourse.update.agent import Task
 from rlcourse.update.columns import check_signal_name
@@ -41,10 +43,27 @@ class Journal:
         leg = Leg(0, Sealed((None, replace(recipe, optimizer=named))), None)
         self.recording = Recording(layout, [leg], memory_mb * 1e6)
         self.recording.optimizers = list(optimizers) if len(optimizers) > 1 else []
-        self.layout, self.table = layout, self.recording.table
+        self.layout, self._waiting = layout, deque[tuple[Any, ...]]()
         self.weights, self.steps = weights, 0
         self._recipe = Sealed(replace(recipe, optimizer=recipe.optimizer or named))
         self._counted: int | None = None  # environment steps, if the loop tells of them
+
+    @property
+    def table(self) -> Table:
+        """With every update so far."""
+        self._catch_up()
+        return self.recording.table
+
+    def add_soon(self, *update: Any) -> None:
+        """As `add`, for arrays that nobody will change. Between two steps of a small network this
+        code drops out of the processor's caches, so it is much quicker on many at once."""
+        self._waiting.append(update)
+        if not self.recording.table.rows or len(self._waiting) * self.layout.size > 500_000:
+            self._catch_up()
+
+    def _catch_up(self) -> None:
+        while self._waiting:
+            self.add(*self._waiting.popleft())
 
     def flat(self, gradient: Any, which: str) -> np.ndarray:
         """One vector, from a list with an array or `None` for each variable."""
@@ -90,7 +109,8 @@ class Journal:
         optimizer: int = 0,
     ) -> None:
         """A loss that this update lacks has the gradient 0, and the value NaN."""
-        recording, table, index = self.recording, self.table, self.table.rows
+        recording, table = self.recording, self.recording.table
+        index = table.rows
         drop_unfinished(recording)
         for name in gradients:
             if name not in table.losses:
@@ -138,13 +158,16 @@ class Journal:
         self.table.note(self.table.rows - 1, numbers)
 
     def episode(self, total_reward: float) -> None:
+        self._catch_up()
         self.recording.add(Episode(0, self.steps, float(total_reward), 0))
 
     def add_steps(self, steps: int) -> None:
+        self._catch_up()
         self._counted = (self._counted or 0) + int(steps)
         self.steps = max(self.steps, self._counted)
 
     def run(self, name: str, seed: int) -> Run:
+        self._catch_up()
         drop_unfinished(self.recording)
         self.recording.trim()
         state = new_state(self.weights, Recipe(no_clip(), SGD()))

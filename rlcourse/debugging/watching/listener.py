@@ -86,9 +86,9 @@ class Listener:
                 )
                 return
             self._compare(gradients, losses, step, bool(by_loss))
-            journal.add(
+            journal.add_soon(
                 gradients, losses, step.clipped, step.before, step.after, step.rates, notes.batch,
-                optimizer=step.optimizer,
+                1, step.optimizer,
             )  # fmt: skip
 
     def _share(self, gradients: dict[str, np.ndarray], step: Step) -> dict[str, np.ndarray]:

@@ -22,11 +22,11 @@ class Reporter(BaseCallback):
     def __init__(self, recorder: Any, listener: Listener) -> None:
         super().__init__()
         self._recorder, self._listener = recorder, listener
-        self._journal, self._table = listener.journal, listener.journal.table
+        self._journal = listener.journal
         self._signals: dict[str, Any] = {}
 
     def _on_training_start(self) -> None:
-        env, self._rows = self.training_env, self._table.rows
+        env, self._rows = self.training_env, self._journal.table.rows
         self._monitored = is_vecenv_wrapped(env, VecMonitor) or env.env_is_wrapped(Monitor)[0]
         trained = {id(each) for each in self.model.policy.parameters()}
         if not any(id(each) in trained for each in self._recorder.variables):
@@ -53,9 +53,9 @@ class Reporter(BaseCallback):
             self._signals = {"td_error": errors.mean(), "mean_value": buffer.values.mean()}
 
     def _on_rollout_start(self) -> None:
-        if self._rows == self._table.rows or not self._listener.attached:
+        if self._rows == self._journal.table.rows or not self._listener.attached:
             return
-        self._rows, signals = self._table.rows, dict(self._signals)
+        self._rows, signals = self._journal.table.rows, dict(self._signals)
         for path, value in self.logger.name_to_value.items():
             group, _, name = path.partition("/")
             if group != "train" or name in _NOT_SIGNALS or not isinstance(value, float | np.number):

@@ -47,9 +47,16 @@ class TorchLoop:
         self._handles: list[Any] = []
         self._computed: list[dict[int, Any]] = [{} for _ in optimizers]  # since each one's step
         self._begun: dict[int, Step] = {}
+        self._views: tuple[list[int], list[np.ndarray]] = [], []  # addresses, and arrays there
 
     def weights(self) -> np.ndarray:
-        return self._flat(dict(enumerate(self.variables)))
+        """Where NumPy can share the parameters' memory, its views are made only once."""
+        addresses = [each.data_ptr() for each in self.variables]
+        if addresses == self._views[0]:
+            return self._joined(self._views[1])
+        parts = [*map(self._part, self.variables)]
+        self._views = [each.ctypes.data for each in parts], parts
+        return self._joined(parts)
 
     def rates(self, optimizer: int) -> list[float]:
         rates = [group.get("lr") for group in self.optimizers[optimizer].param_groups]
@@ -110,7 +117,7 @@ class TorchLoop:
     def _after_backward(self, place: int, parameter: Any) -> None:
         """Clipping works in place, so this is the only time to see the gradient without it."""
         if parameter.grad is not None:  # another hook may have stepped and cleared it
-            gradient = _array(parameter.grad).copy()
+            gradient = self._part(parameter.grad).tobytes()
             for computed in self._computed:
                 computed[place] = gradient
 
@@ -145,7 +152,7 @@ class TorchLoop:
                 continue
             reach[place] = True
             if each.grad is not None:
-                used[place] = each.grad
+                used[place] = self._part(each.grad)
         if idle := [f"{a}.{b}" for a, b, each in self._left_out if each.grad is not None]:
             self._hearer.warn(_IDLE.format(listed(idle)), "idle")
         # A gradient that was assigned by hand has not come through `_after_backward`.
@@ -163,17 +170,20 @@ class TorchLoop:
         if step := self._begun.pop(k, None):  # a subclass's step calls the hooks twice
             self._hearer.step(step._replace(after=self.weights()))
 
-    def _flat(self, tensors: Mapping[int, Any]) -> np.ndarray:
-        parts = [
-            _array(tensors[place]) if place in tensors else np.zeros(size, self._dtype)
-            for place, size in enumerate(self.layout.sizes)
-        ]
-        return np.concatenate(parts, axis=None, dtype=self._dtype)
+    def _part(self, tensor: Any) -> np.ndarray:
+        return np.ascontiguousarray(_array(tensor), self._dtype)
+
+    def _flat(self, parts: Mapping[int, Any]) -> np.ndarray:
+        sizes = enumerate(self.layout.sizes)
+        return self._joined(
+            [parts[k] if k in parts else np.zeros(n, self._dtype) for k, n in sizes]
+        )
+
+    def _joined(self, parts: list[Any]) -> np.ndarray:
+        return np.frombuffer(bytearray().join(parts), self._dtype)
 
 
 def _array(tensor: Any) -> np.ndarray:
-    if isinstance(tensor, np.ndarray):
-        return tensor
     try:
         return tensor.numpy(force=True)
     except TypeError:  # NumPy has no sparse arrays, and no bfloat16
