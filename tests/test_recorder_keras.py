@@ -239,6 +239,7 @@ def test_an_interrupt_in_the_middle_of_an_update_spoils_no_other(monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr("rlcourse.recording.table.Table.note", interrupt)
         step()
+        repr(recorder)  # small updates wait to be written until someone looks
     step()
     run = recorder.run
     assert run.updates.sum_norm == pytest.approx([2, 1.28])
