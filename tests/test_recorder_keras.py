@@ -96,6 +96,24 @@ def test_a_model_is_copied_and_saved_without_its_recorder(tmp_path):
     assert recorder.run.updates.rows == 10
 
 
+def test_under_loss_scaling_each_step_gets_its_own_loss():
+    """The step is then inside a branch of the graph, which must wait for the report before it."""
+    variable = keras.Variable([1.0])
+    optimizer = keras.optimizers.LossScaleOptimizer(keras.optimizers.SGD(0.1), initial_scale=1.0)
+    optimizer.build([variable])
+    recorder = rl.Recorder(variable, optimizer, auto=True)
+
+    @tf.function
+    def step(loss):
+        late = tf.reduce_min(tf.sort(tf.fill([200_000], loss)))
+        recorder.before_step(late)
+        optimizer.apply([tf.ones(1)], [variable])
+
+    for loss in range(10):
+        step(tf.constant(float(loss)))
+    assert recorder.run.updates.loss_loss.tolist() == [*range(10)]
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("dtype", ["mixed_float16", "float64", "bfloat16"])
 def test_other_precisions(dtype):

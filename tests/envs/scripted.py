@@ -48,7 +48,7 @@ class Matching(gym.Env):
 
     def step(self, action):
         assert action in self.action_space
-        self.t, right = self.t + 1, float(np.mean(action == self.shown))
+        self.t, right = self.t + 1, float(np.all(action == self.shown))
         return self._next(), right, False, self.t == self.length, {}
 
 

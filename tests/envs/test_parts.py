@@ -71,5 +71,6 @@ def test_more_combinations_than_can_be_numbered():
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", range(5))
 def test_a3c_learns_to_copy_four_bits(seed):
-    run = train(rl.A3C(), lambda: Matching(spaces.MultiBinary(4)), 12_000, seed=seed)
+    agent = rl.A3C(discount=0.4, reward_scale=1)  # no action here has a later effect
+    run = train(agent, lambda: Matching(spaces.MultiBinary(4)), 12_000, seed=seed)
     assert run.evaluate().mean() > 90

@@ -107,7 +107,7 @@ def test_a_network_that_becomes_nan_is_told_so():
 @pytest.mark.slow
 @pytest.mark.parametrize("name", LOOPS)
 def test_the_solution_passes_on_nineteen_of_twenty_seeds(name, monkeypatch):
-    """And nine in ten of its first runs reach the bar, with no second try."""
+    """And nine in ten of its first runs reach the bar that its lab states, with no second try."""
     part, seconds, on_cartpole = PARTS[name], {"check": [], "CartPole": []}, trial.Trial.on_cartpole
 
     def timed(what, function, *arguments):
@@ -127,7 +127,7 @@ def test_the_solution_passes_on_nineteen_of_twenty_seeds(name, monkeypatch):
     worst = max(abs(r.learned - r.expected) for each in found for r in each["readings"])
     print(f"{name}: {passed} of 20 pass; first runs {scores.round()}; steps {np.sort(steps)}")
     print(f"The worst reading is off by {worst:.2f}.")
-    assert passed >= 19 and np.sum(scores >= trial.BAR) >= 18
+    assert passed >= 19 and np.sum(scores >= (350 if name == "dqn_loop" else trial.BAR)) >= 18
 
 
 def test_a_weak_agent_is_sent_to_the_debugger():

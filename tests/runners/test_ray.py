@@ -99,7 +99,7 @@ def test_a_later_ray_that_cannot_be_kept_private_is_not_started(later_ray, monke
 @sealed
 def test_one_worker_ends_on_the_simulated_weights_and_nothing_is_left():
     with pytest.raises(MemoryError, match="Use fewer"):
-        train(Replaying(), workers=100_000, runner=rl.Ray())
+        train(Replaying(), workers=1024, runner=rl.Ray())
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         with pytest.raises(ConnectionError, match="No Ray cluster answers"):

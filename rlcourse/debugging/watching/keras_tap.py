@@ -17,6 +17,7 @@ import tensorflow as tf
 from rlcourse.debugging.watching.loop import mapped, never_converted
 
 TAPS: "weakref.WeakKeyDictionary[Any, Tap]" = weakref.WeakKeyDictionary()  # by optimizer
+_TURN = tf.Variable(0, trainable=False, dtype=tf.int64)
 XLA = (
     "Code that XLA has compiled cannot report to the Recorder. Pass jit_compile=False to "
     "model.compile or tf.function. Or leave out auto=True, return the gradients from your step, "
@@ -102,7 +103,12 @@ def send(function: Callable[[Any], None], values: Any) -> None:
         found = iter(arrays)
         function(mapped(lambda each: next(found) if each is ... else each, rest))
 
-    tf.numpy_function(with_values, tensors, [], stateful=True)
+    # A graph keeps the order of writes to one variable, even across the branches that loss scaling
+    # and accumulation make. It promises no such thing for calls into Python.
+    with tf.control_dependencies([_TURN.assign_add(1, read_value=False)]):
+        call = tf.numpy_function(with_values, tensors, [], stateful=True)
+    with tf.control_dependencies([call]):
+        _TURN.assign_add(1, read_value=False)
 
 
 def key_of(variable: Any) -> Any:
