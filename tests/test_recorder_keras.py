@@ -107,7 +107,7 @@ def test_under_loss_scaling_each_step_gets_its_own_loss():
     def step(loss):
         late = tf.reduce_min(tf.sort(tf.fill([200_000], loss)))
         recorder.before_step(late)
-        optimizer.apply([tf.ones(1)], [variable])
+        optimizer.apply([loss[None]], [variable])
 
     for loss in range(10):
         step(tf.constant(float(loss)))

@@ -13,7 +13,7 @@ from tests.envs import packages
 
 CASES = {
     "minigrid": dict(
-        agent=rl.DPPO(reward_scale=1, entropy_weight=0.01),
+        agent=rl.DQN(),
         env=lambda: packages.minigrid("MiniGrid-DoorKey-5x5-v0"),
         steps=100_000,
         observations="codes",
