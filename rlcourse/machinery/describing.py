@@ -15,8 +15,7 @@ Words = dict[str, str]  # "brief" for a run's repr, then a sentence or two on ea
 def of_env(env: Adapted) -> Words:
     entries, actions = env.seen.entries, env.actions
     told = [f"{each.name!r}: " * bool(each.name) + _entry(each) for each in entries]
-    open_to_doubt = [each for each in entries if len(each.space.shape or ()) > 1 or each.chosen]
-    open_to_doubt = [each for each in open_to_doubt if len(each.space.shape or (0, 0)) > 1]
+    open_to_doubt = [e for e in entries if len(e.space.shape or ()) > 1 or e.kind == "ignored"]
     brief = ", ".join(f"{each.name or 'observations'} as {_kind(each)}" for each in open_to_doubt)
     if isinstance(actions.space, spaces.Box):
         done = f"{actions.size} continuous, mapped from -1..1 onto their bounds and clipped there"

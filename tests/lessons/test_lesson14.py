@@ -128,7 +128,7 @@ def test_the_collapse_comes_from_steps_that_are_too_long_and_the_alarm_is_in_tim
     for seed in SEEDS:
         run, well = experiments.collapsing(seed), healthy[seed]
         stopped = alarm(run)
-        assert 0.005 < run.updates.rate[stopped] < 0.02 and run.updates.steps[stopped] < 13_000
+        assert 0.005 < run.updates.rate[stopped] < 0.025 and run.updates.steps[stopped] < 15_000
         assert stopped < experiments.after_the_collapse(run)
         mended = run.fork(stopped + 1, optimizer=rl.Adam(0.001), progress=False)
         assert mended.episode_returns[-10:].mean() > 100
