@@ -29,7 +29,8 @@ def before_the_fall(run: Run) -> int:
 
 
 def after_the_collapse(run: Run) -> int:
-    return int(np.argmax(rl.smooth(run.updates.entropy, 100) < 0.02))
+    """The first update at which the entropy has gone or, if it never quite goes, its lowest."""
+    return int(np.argmin(np.maximum(rl.smooth(run.updates.entropy, 100), 0.02)))
 
 
 def remedies(seeds: int) -> Comparison:
