@@ -203,7 +203,7 @@ def _training(
     variants: Mapping[str, Callable[[int], Run]], jobs: list[tuple[str, int]], runner: Any
 ) -> Generator[tuple[tuple[str, int], Run], None, None]:
     if runner is None:
-        return (((name, seed), variants[name](seed)) for name, seed in jobs)
+        return spreading.in_turn(variants, jobs)
     spreading.check_runner(runner)
     return spreading.spread(runner, variants, jobs)
 

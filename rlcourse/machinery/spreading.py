@@ -1,11 +1,12 @@
 """Train a comparison's runs side by side, in processes or on Ray, and bring them back whole."""
 
 import contextlib
+import gc
 import io
 import os
 import pickle
 import sys
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from multiprocessing.connection import wait
 from typing import Any
 
@@ -30,6 +31,12 @@ def check_runner(runner: Any) -> None:
         )
 
 
+def in_turn(
+    variants: Mapping[str, Callable[[int], Any]], trials: list[Trial]
+) -> Generator[tuple[Trial, Any], None, None]:
+    return (((name, seed), variants[name](seed)) for name, seed in trials)
+
+
 def spread(
     runner: Processes | Ray, variants: Mapping[str, Callable[[int], Any]], trials: list[Trial]
 ) -> Generator[tuple[Trial, Any], None, None]:
@@ -37,7 +44,7 @@ def spread(
     parcels = {name: _Parcel(name, variant) for name, variant in variants.items()}
     sent = {(name, seed): parcels[name].pickled for name, seed in trials}
     if isinstance(runner, Processes) and _most() == 0:
-        yield from (((name, seed), variants[name](seed)) for name, seed in trials)
+        yield from in_turn(variants, trials)
         return
     answers = _on_ray(runner, sent) if isinstance(runner, Ray) else _in_processes(sent)
     with contextlib.closing(answers):
@@ -85,7 +92,21 @@ class _Parcel:
             def persistent_load(self, number: int) -> type:
                 return classes[number]
 
-        return Restoring(io.BytesIO(answer)).load()
+        with _no_collecting():
+            return Restoring(io.BytesIO(answer)).load()
+
+
+@contextlib.contextmanager
+def _no_collecting() -> Iterator[None]:
+    """Pickling a run makes so many short-lived objects that Python would search all of
+    TensorFlow's for garbage, which takes twice as long as the pickling."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
 
 
 def _can_be_sent(value: Any) -> bool:
@@ -112,7 +133,8 @@ def _train(parcel: bytes, seed: int) -> bytes | Failed:
             def persistent_id(self, value: Any) -> int | None:
                 return numbers.get(id(value))
 
-        Numbering(file := io.BytesIO()).dump(run)
+        with _no_collecting():
+            Numbering(file := io.BytesIO()).dump(run)
         return file.getvalue()
     except BaseException as error:
         return Failed.of(0, error)
