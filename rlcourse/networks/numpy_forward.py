@@ -37,7 +37,8 @@ def translate(
         if isinstance(layer, keras.layers.InputLayer) or not needed.intersection(writes):
             continue
         reads = keras.tree.flatten(layer.input)
-        weights = [view_of.get(id(each), each.numpy()) for each in getattr(layer, "weights", ())]
+        own = getattr(layer, "weights", ())
+        weights = [view_of[id(each)] if id(each) in view_of else each.numpy() for each in own]
         step = _translate(layer, weights, tuple(reads[0].shape[1:]))
         program.insert(0, (step, [id(each) for each in reads], writes))
         needed.update(program[0][1])

@@ -22,6 +22,7 @@ from numpy.typing import ArrayLike
 
 from rlcourse.envs.drawing import draw, tile
 from rlcourse.envs.moves import MOVE_OFFSETS
+from rlcourse.views.painter import Pixels
 from rlcourse.views.style import COLOURS
 
 __all__ = ["best_moves", "draw_q_values", "draw_values", "draw_world", "outline"]
@@ -126,26 +127,35 @@ def _paint(
     limit = limit or float(np.abs(table[known]).max(initial=0)) or 1.0
     share = np.clip(np.nan_to_num(table) / limit, -1, 1)[..., None]
     colours = 255 * (1 - 0.85 * np.abs(share) * (1 - np.where(share > 0, _POSITIVE, _NEGATIVE)))
-    y, x = np.mgrid[:side, :side] - (side - 1) / 2
-    move_at = np.argmax([down * y + right * x for down, right in MOVE_OFFSETS], axis=0)
-    seams = np.maximum(np.abs(x), np.abs(y)) > side / 2 - 1
-    seams |= quartered & (np.abs(x) == np.abs(y))
+    palette = np.full((*known.shape, 5, 3), 205, np.uint8)
+    palette[:, :, :4] = colours
     small = max(side // (5 if quartered else 3), 3)
     at = (side - small) // 2 if quartered else 1
     picture = draw(rows, side)
     for row, column in np.argwhere(known):
         cell = picture[row * side : (row + 1) * side, column * side : (column + 1) * side]
-        cell[:] = colours[row, column][move_at]
-        cell[seams] = 205
+        cell[:] = palette[row, column].take(_triangles(side, quartered), axis=0)
         if rows[row][column] != ".":
             cell[at : at + small, at : at + small] = tile(rows[row][column], small)
     _show(ax, rows, picture)
 
 
+@lru_cache(maxsize=8)
+def _triangles(side: int, quartered: bool) -> np.ndarray:
+    """For each pixel of a cell, the move that it shows, or 4 on a seam."""
+    y, x = np.mgrid[:side, :side] - (side - 1) / 2
+    moves = np.argmax([down * y + right * x for down, right in MOVE_OFFSETS], axis=0)
+    seams = np.maximum(np.abs(x), np.abs(y)) > side / 2 - 1
+    seams |= quartered & (np.abs(x) == np.abs(y))
+    return np.where(seams, 4, moves)
+
+
 def _show(ax: Axes, rows: Sequence[str], picture: np.ndarray) -> None:
     left, right, bottom, top = -0.5, len(rows[0]) - 0.5, len(rows) - 0.5, -0.5
-    ax.imshow(picture, extent=(left, right, bottom, top), interpolation="nearest")
-    ax.set(xlim=(left, right), ylim=(bottom, top))
+    image = Pixels(ax, extent=(left, right, bottom, top), interpolation="nearest", origin="upper")
+    image.set(data=picture, clip_path=ax.patch)
+    ax.add_image(image)
+    ax.set(xlim=(left, right), ylim=(bottom, top), aspect="equal")
     ax.set_axis_off()
 
 

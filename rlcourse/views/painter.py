@@ -11,7 +11,9 @@ import numpy as np
 from matplotlib.axis import Axis, XAxis, YAxis
 from matplotlib.backends.backend_agg import FigureCanvasAgg, RendererAgg
 from matplotlib.figure import Figure
+from matplotlib.image import AxesImage
 from matplotlib.text import Text
+from matplotlib.transforms import IdentityTransform
 from PIL import Image
 
 _SIDES = ("left", "right", "bottom", "top")
@@ -54,6 +56,22 @@ class Painter:
         pixels = np.asarray(renderer.buffer_rgba())
         left, top, right, bottom = Image.fromarray(pixels).getbbox() or (0, 0, 1, 1)
         return left, len(pixels) - bottom, pixels[top:bottom, left:right][::-1].copy()
+
+
+class Pixels(AxesImage):
+    """An RGB picture of bytes that fills its axes. matplotlib would resize it as floating-point
+    numbers, which takes ten times as long."""
+
+    def make_image(self, renderer: Any, magnification: float = 1.0, unsampled: bool = False) -> Any:
+        left, right, bottom, top = self.get_extent()
+        whole = (self.axes.get_xlim(), self.axes.get_ylim()) == ((left, right), (bottom, top))
+        x, y, *far = np.round(self.axes.bbox.extents).astype(int).tolist()
+        size = far[0] - x, far[1] - y
+        if unsampled or magnification != 1 or not whole or min(size) < 1:
+            return super().make_image(renderer, magnification, unsampled)
+        picture = Image.fromarray(np.asarray(self.get_array()))
+        resized = picture.resize(size, Image.Resampling.NEAREST).convert("RGBA")
+        return np.asarray(resized)[::-1].copy(), x, y, IdentityTransform()
 
 
 def _looks(axis: Axis) -> list[Any]:

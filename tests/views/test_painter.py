@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from rlcourse.views.canvas import png
-from rlcourse.views.painter import Painter
+from rlcourse.views.painter import Painter, Pixels
 
 CHANGES = {
     "nothing": lambda ax: None,
@@ -67,3 +67,20 @@ def test_an_axis_is_drawn_again_only_when_it_changes(monkeypatch):
 def test_a_png_holds_its_pixels(shape):
     pixels = np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
     assert np.array_equal(Image.open(io.BytesIO(png(pixels[::-1]))), pixels[::-1])
+
+
+@pytest.mark.parametrize("limits", [{}, {"xlim": (1, 3)}, {"ylim": (0, 3)}])
+def test_pixels_are_drawn_where_imshow_draws_them(limits):
+    picture = np.random.default_rng(0).integers(256, size=(3, 4, 3), dtype=np.uint8)
+    options = {"extent": (0, 4, 3, 0), "interpolation": "nearest", "origin": "upper"}
+    painted = []
+    for quick in True, False:
+        figure = Figure(figsize=(4, 3), dpi=100)
+        ax = figure.add_axes((0.25, 0.2, 0.6, 0.6))
+        if quick:
+            ax.add_image(Pixels(ax, data=picture, clip_path=ax.patch, **options))
+        else:
+            ax.imshow(picture, **options)
+        ax.set(**{"xlim": (0, 4), "ylim": (3, 0), "aspect": "auto", **limits})
+        painted.append(Painter(figure).paint().astype(int))
+    np.testing.assert_allclose(*painted, atol=1)
