@@ -1,10 +1,12 @@
 """Every lesson, run in JupyterLab, saved and opened again.
 
-If RLCOURSE_SCREENS names a folder, the live and the reopened screens and the sizes are kept there.
+If RLCOURSE_SCREENS names a folder, the saved notebooks are kept there, with their screens at a
+width of 800 pixels: live in both themes, and reopened.
 With RLCOURSE_QUICK=1, steps and seeds are capped.
 """
 
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -26,9 +28,14 @@ def test_a_saved_lesson_is_small_and_shows_its_pictures(lab, path):
 
     with lab.open(path=path, quick=quick, solved=True) as nb:
         nb.run_all()
-        keep("live")
-        size, problems = reopening_problems(nb)
+        if screens:
+            nb.page.set_viewport_size({"width": 800, "height": 1400})
+        keep("light")
+        if screens:
+            nb.command("apputils:change-theme", theme="JupyterLab Dark")
+            keep("dark")
+        _, problems = reopening_problems(nb)
         keep("reopened")
         if screens:
-            (Path(screens) / f"{path.stem}-size.txt").write_text(f"{size:,} bytes\n")
+            shutil.copy(nb.path, screens)
         assert problems + nb.dead_widgets() == []
