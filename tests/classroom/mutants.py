@@ -15,6 +15,8 @@ OPERATORS = {
     ast.Pow: [ast.Mult],
     ast.MatMult: [ast.Mult],
     ast.BitAnd: [ast.BitOr, ast.BitXor],
+    ast.BitOr: [ast.BitAnd, ast.BitXor],
+    ast.Mod: [ast.FloorDiv],
     ast.And: [ast.Or],
     ast.Or: [ast.And],
 }
@@ -209,8 +211,9 @@ def _of_expression(node, variables, typical):
 
 def _in_place(operation, left, right):
     symbols = {"Add": "+", "Sub": "-", "Mult": "*", "Div": "/", "FloorDiv": "//", "Pow": "**"}
+    symbols |= {"MatMult": "@", "BitAnd": "&", "BitOr": "|", "Mod": "%"}
     scope = {"left": left, "right": right}
-    exec(f"left {(symbols | {'MatMult': '@', 'BitAnd': '&'})[operation]}= right", scope)
+    exec(f"left {symbols[operation]}= right", scope)
     return scope["left"]
 
 

@@ -30,11 +30,11 @@ def oracle_of(exercise, count):
     return Oracle(exercise, count // 10 if "tensorflow" in exercise.solution().source else count)
 
 
-def passes(key, function, count=None):
+def passes(key, function, count=None, skip=0):
     """The verdict on the key's first `count` cases, without the time that the feedback takes."""
     return all(
         key.accepts(i, *attempt(function, [case], key.exercise.observe))
-        for i, case in enumerate(key.cases[:count])
+        for i, case in enumerate(key.cases[skip:count], skip)
     )
 
 
@@ -78,9 +78,11 @@ def test_a_mutant_cannot_loop_for_ever():
 def test_forty_checks_all_agree_with_the_oracle(exercise):
     """Both ways, so the oracle is no weaker than the check, and no right mutant ever fails."""
     keys = [Key(exercise, np.random.default_rng(seed)) for seed in range(40)]
-    oracle = oracle_of(exercise, 1000)
+    oracle, edges = oracle_of(exercise, 1000), len(exercise.edge_cases)
     for source, function in mutants_of(exercise):
         is_right = oracle.counterexample(function) is None
-        assert {passes(key, function) for key in keys} == {is_right}, source
+        begins_well = passes(keys[0], function, edges)  # every check begins with these
+        verdicts = {begins_well and passes(key, function, skip=edges) for key in keys}
+        assert verdicts == {is_right}, source
         result = keys[0].judge(attempt(function, keys[0].cases, exercise.observe))
         assert result.passed == is_right and result.advice, source

@@ -1,6 +1,5 @@
 """Lesson 15: its mathematics by other routes, its widget's counts, and its claims over seeds."""
 
-import ast
 import inspect
 import re
 from pathlib import Path
@@ -24,7 +23,7 @@ from rlcourse.lessons.l15_priorities.exercises import (
 from rlcourse.lessons.l15_priorities.measures import interval, resting_q
 from tests.lessons.claims import undetectable
 from tests.notebooks.harness import read
-from tests.notebooks.variables import variables_of
+from tests.notebooks.variables import definitions, variables_of
 from tests.toys import train
 
 LESSON = "15_which_memories_matter"
@@ -32,28 +31,12 @@ CELLS = read(Path(__file__).parents[2] / "notebooks" / f"{LESSON}.ipynb").cells
 SEEDS, UP, RIGHT = range(5), 0, 1
 
 
-def definitions(source):
-    """Each top-level name's code, without the annotations of functions."""
-    tree = ast.parse(source.replace("(rl.DQN):", "(DQN):"))
-    for node in ast.walk(tree):
-        if isinstance(node, ast.FunctionDef):
-            node.returns = None
-        elif isinstance(node, ast.arg):
-            node.annotation = None
-    return {
-        ast.unparse(node.targets[0]) if isinstance(node, ast.Assign) else node.name: ast.unparse(
-            node
-        )
-        for node in tree.body
-        if isinstance(node, ast.Assign | ast.FunctionDef | ast.ClassDef)
-    }
-
-
-IN_NOTEBOOK = definitions("\n".join(cell.source for cell in CELLS if cell.cell_type == "code"))
+CODE = "\n".join(cell.source for cell in CELLS if cell.cell_type == "code")
+IN_NOTEBOOK = definitions(CODE.replace("(rl.DQN):", "(DQN):"), assignments=True)
 
 
 def test_the_stored_results_use_the_notebooks_code():
-    copies = definitions(inspect.getsource(agents))
+    copies = definitions(inspect.getsource(agents), assignments=True)
     assert {"Prioritised", "Weighted", "train_far", "train_slippery"} <= set(copies)
     assert copies == {name: IN_NOTEBOOK[name] for name in copies}
 

@@ -1,6 +1,5 @@
 """Lesson 16's mathematics, its agent, its widgets, and its claims about learning."""
 
-import ast
 import inspect
 import itertools
 from pathlib import Path
@@ -20,7 +19,7 @@ from rlcourse.lessons.l16_impala.lagged_update import LaggedUpdate
 from rlcourse.lessons.l16_impala.whose_values import WhoseValues
 from tests.lessons.claims import undetectable
 from tests.notebooks.harness import read
-from tests.notebooks.variables import variables_of
+from tests.notebooks.variables import definitions, variables_of
 from tests.toys import train
 
 LESSON = "16_send_gradients_or_experience"
@@ -28,17 +27,6 @@ COLLAPSED = 12  # always pushing one way lasts 8 to 11 steps
 MAZE = rl.Maze("...G\n.F..\nS...")
 BEHAVIOUR = np.full((12, 4), 0.25)
 POLICY = 0.05 + 0.8 * np.eye(4)[optimal_policy(MAZE, 0.9)]
-
-
-def definitions(source):
-    """Each function and class as a syntax tree, without docstrings or a function's annotations."""
-    tree = ast.parse(source)
-    for node in ast.walk(tree):
-        if isinstance(node, ast.arg):
-            node.annotation = None
-        elif isinstance(node, ast.FunctionDef):
-            node.returns, node.body = None, node.body[bool(ast.get_docstring(node)) :]
-    return {n.name: ast.dump(n) for n in tree.body if isinstance(n, ast.FunctionDef | ast.ClassDef)}
 
 
 def test_the_stored_results_agent_is_the_notebooks():

@@ -1,6 +1,5 @@
 """Lesson 17: its mathematics against exact answers, its task and widget, and its claims."""
 
-import ast
 import inspect
 import itertools
 from pathlib import Path
@@ -31,22 +30,11 @@ from rlcourse.lessons.l17_language.text import (
 )
 from tests.lessons.claims import undetectable
 from tests.notebooks.harness import read
-from tests.notebooks.variables import variables_of
+from tests.notebooks.variables import definitions, variables_of
 from tests.toys import train
 
 NAME = "17_language_models"
 CELLS = read(Path(__file__).parents[2] / "notebooks" / f"{NAME}.ipynb").cells
-
-
-def definitions(source):
-    """Each function and class, without its annotations."""
-    tree = ast.parse(source)
-    for node in ast.walk(tree):
-        if isinstance(node, ast.arg):
-            node.annotation = None
-        elif isinstance(node, ast.FunctionDef):
-            node.returns = None
-    return {n.name: ast.unparse(n) for n in tree.body if hasattr(n, "name")}
 
 
 def test_the_stored_results_use_the_notebooks_code():

@@ -1,5 +1,6 @@
-"""Run a lesson's code in this process, so that tests can question its own results."""
+"""What a lesson's code defines and computes, so that tests can question it."""
 
+import ast
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -14,3 +15,17 @@ def variables_of(lesson):
         if cell.cell_type == "code":
             exec(cell.source, names)
     return SimpleNamespace(**names)
+
+
+def definitions(source, assignments=False):
+    """The code of each top-level function and class, without the annotations of functions."""
+    tree = ast.parse(source)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.arg):
+            node.annotation = None
+        elif isinstance(node, ast.FunctionDef):
+            node.returns = None
+    found = {node.name: node for node in tree.body if hasattr(node, "name")}
+    if assignments:
+        found |= {ast.unparse(n.targets[0]): n for n in tree.body if isinstance(n, ast.Assign)}
+    return {name: ast.unparse(node) for name, node in found.items()}

@@ -53,9 +53,8 @@ def run(options: argparse.Namespace) -> None:
         out.mkdir(parents=True, exist_ok=True)
         heading, exercises = ", ".join(map(title, lessons)), grader.exercises
         counts = {"student": len(handed_in), "exercise": len(exercises)}
-        print(
-            f"{heading}: {', '.join(f'{n} {each}' + 's' * (n != 1) for each, n in counts.items())}."
-        )
+        counted = [f"{n} {each}" + "s" * (n != 1) for each, n in counts.items()]
+        print(f"{heading}: {', '.join(counted)}.")
         for unused in course.own.keys() - set(lessons):
             print(f"Your {title(unused)} is not graded. To grade it, pass --lesson {unused}.")
         graded = grader.grades(options.jobs, options.memory)

@@ -43,6 +43,7 @@ class Sender(rl.A3C):
 
 
 def vtrace_in_tf(values: Tensor, rho: Tensor, c: Tensor, batch: Batch) -> Tensor:
+    """T + 1 targets from T + 1 values. The last target is the last value."""
     errors = rho * (batch["rewards"] + batch["discounts"] * values[1:] - values[:-1])
     shares = batch["discounts"] * c
     gaps = [0.0]
