@@ -6,7 +6,8 @@ Cells whose symbol is in `blank`, or whose values are NaN, show only their symbo
 """
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -181,9 +182,19 @@ def _arrow(move: int) -> Path:
 
 @lru_cache(maxsize=2048)
 def _number(text: str, size: float, bold: bool) -> Path:
+    shapes, widths = zip(*(_glyph(each, bold) for each in text), strict=True)
+    *starts, width = accumulate(widths, initial=0.0)
+    places = [(start - width / 2, -0.36) for start in starts]
+    points = np.concatenate([each.vertices + at for each, at in zip(shapes, places, strict=True)])
+    size = min(size, _WIDEST / width)
+    codes = np.concatenate([each.codes for each in shapes])
+    return Path(points * (size, -size), codes)  # the y axis points down
+
+
+@cache
+def _glyph(character: str, bold: bool) -> tuple[Any, float]:
+    """Its outline, and how far on the next one starts. Laying out a whole number is far slower."""
     font = FontProperties(family="DejaVu Sans", weight="bold" if bold else "normal")
-    shape = TextPath((0, 0), text.replace("-", "\N{MINUS SIGN}"), size=1, prop=font)
-    across = np.asarray(shape.vertices)[:, 0]
-    size = min(size, _WIDEST / across.max())
-    centred = Affine2D().translate(-across.max() / 2, -0.36)
-    return shape.transformed(centred.scale(size, -size))  # the y axis points down
+    character = character.replace("-", "\N{MINUS SIGN}")
+    one, two = (TextPath((0, 0), character * n, size=1, prop=font) for n in (1, 2))
+    return one, two.get_extents().x1 - one.get_extents().x1

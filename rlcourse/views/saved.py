@@ -20,7 +20,7 @@ from IPython.display import display
 
 WIDGET = "application/vnd.jupyter.widget-view+json"
 HINT = "A saved picture. To make it live, run the cells above and then this one."
-_QUIET = 0.3  # seconds without a change before the picture is sent again
+_QUIET = 1.0  # seconds without a change before the picture is sent again
 _CSS = (Path(__file__).parent / "notebook.css").read_text(encoding="utf-8")
 STYLE = "<style>" + " ".join(re.sub(r"(?s)/\*.*?\*/", "", _CSS).split()) + "</style>"
 

@@ -41,6 +41,7 @@ class DQNUpdate(View):
             raise ValueError("DQNUpdate needs a run on the maze or the fully observed gridworld.")
         self.run, self._world = run, world
         self._open = functools.lru_cache(8)(run.update)
+        self._grids_of = functools.lru_cache(64)(self._q_values)
         first = self._open(update)
         if np.ndim(first.details.get("TD_errors", 0)) != 1:
             raise ValueError(f"DQNUpdate needs a run of rl.DQN, not {type(run.agent).__name__}.")
@@ -62,7 +63,7 @@ class DQNUpdate(View):
         seen, action = opened.batch["observations"][i, 0], int(opened.batch["actions"][i, 0])
         rows = self._world.sketch(seen)
         row, column = divmod("".join(rows).index("A"), len(rows[0]))
-        grids = self.grids = self._q_values(opened, seen)
+        grids = self.grids = self._grids_of(update, i)
         free = np.array([[symbol in "A." for symbol in each] for each in rows])
 
         _draw_batch(axes[0], opened, i)
@@ -95,8 +96,9 @@ class DQNUpdate(View):
             f"The field's Q-values moved by {moved:.4f} on average. {lag}"
         )
 
-    def _q_values(self, opened: "Update", seen: np.ndarray) -> dict[str, np.ndarray]:
-        shape = self._world.shape
+    def _q_values(self, update: int, i: int) -> dict[str, np.ndarray]:
+        opened, shape = self._open(update), self._world.shape
+        seen = opened.batch["observations"][i, 0]
         everywhere = [self._world.observation_at(r, c, seen) for r, c in np.ndindex(shape)]
         lagging = opened.lagging_read if opened.lagging_read.size else opened.weights_read
         before, after, behind = (
@@ -120,7 +122,8 @@ def _draw_batch(ax: Axes, opened: "Update", chosen: int) -> None:
     ax.set(xticks=[low, high], yticks=[low, high])
     ax.yaxis.set_label_coords(-0.14, 0.5)  # it stays in the picture when the ticks grow wider
     ax.plot([low, high], [low, high], color=COLOURS["neutral"], lw=0.8, ls="--")
-    ax.vlines(q, q, targets, color=COLOURS["value"], lw=0.8)
+    stems = np.column_stack([q, targets, np.full(len(q), np.nan)])  # one line, broken at each NaN
+    ax.plot(q.repeat(3), stems.ravel(), color=COLOURS["value"], lw=0.8)
     ax.plot(q, targets, "o", color=COLOURS["value"], ms=3.5)
     ax.plot(q[chosen], targets[chosen], "o", mfc="none", mec=COLOURS["ink"], ms=10, mew=1.8)
     ax.set_title(f"the batch: {len(q)} samples", fontsize=10)
