@@ -1,5 +1,6 @@
 """Curves: of one run, of several, and of a comparison over seeds."""
 
+import textwrap
 from collections.abc import Mapping
 from typing import Any
 
@@ -236,7 +237,7 @@ def draw_comparison(comparison: Comparison, ax: Axes | None = None) -> Figure:
         names = [literal(name) for name in comparison.curves]
         beside.set_yticks(range(len(names)), names)
         beside.set(ylim=(len(names) - 0.5, -0.5))
-        beside.set_xlabel(literal(comparison.measure), fontsize=9)
+        beside.set_xlabel(literal(textwrap.fill(comparison.measure, 32)), fontsize=9)
         beside.set_title("seeds, mean, interval", fontsize=10)
         # The legend goes below, since the bands leave no free corner.
         columns = max(1, min(len(names), 110 // (max(map(len, names)) + 8)))

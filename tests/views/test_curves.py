@@ -80,3 +80,13 @@ def test_a_comparison_scores_only_what_follows_each_seeds_fork():
 def test_forks_that_forget_their_seed_are_refused(parent):
     with pytest.raises(ValueError, match=r"run.fork\(..., seed=100 \+ seed\)"):
         rl.compare({"fork": lambda seed: parent.fork(30)}, 2, progress=False)
+
+
+def test_a_long_measure_stays_inside_a_comparisons_picture():
+    measure = "mean return of twenty greedy episodes in the real world after all the training"
+    curves, scores = {"a": np.arange(6.0).reshape(2, 3)}, {"a": np.array([1.0, 2.0])}
+    figure = rl.Comparison(np.arange(3), curves, scores, measure).plot()
+    figure.draw_without_rendering()
+    label = figure.axes[1].xaxis.label
+    assert label.get_text().split() == measure.split()
+    assert label.get_window_extent().x1 <= figure.bbox.x1
