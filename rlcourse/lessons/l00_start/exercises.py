@@ -103,7 +103,7 @@ def staleness(version_read: int, version_now: int) -> int:
 
 
 WRITTEN = {
-    "The learning curve ended below the mean return that `evaluate` reported. Why is that no "
+    "The learning curve can end below the mean return that `evaluate` reports. Why is that no "
     "contradiction?": (
         "They measure different things. The curve shows training episodes, in which actions are "
         "drawn at random from the policy, and averages the last 20, some played with older "
