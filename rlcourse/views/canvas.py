@@ -21,7 +21,7 @@ from numpy.typing import ArrayLike
 from PIL.PngImagePlugin import putchunk
 
 from rlcourse.views.painter import Painter
-from rlcourse.views.saved import Look, Saved, readable
+from rlcourse.views.saved import Look, Saved, readable, scroll_class
 from rlcourse.views.style import add_axes
 
 
@@ -98,8 +98,7 @@ class View(Pictured):
             layout={"flex_flow": "row wrap", "grid_gap": "0 14px", "align_items": "center"},
         )
         scrolling = widgets.VBox([self.image])  # sideways, in a notebook too narrow to read it
-        if size[0] >= 8.5:
-            scrolling.add_class("rl-wide")
+        scrolling.add_class(scroll_class(self.image.layout.width))
         super().__init__([bar, scrolling, self._caption])
         self.redraw()
         self.figure.set_layout_engine("none")  # from here on nothing jumps

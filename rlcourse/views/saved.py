@@ -41,7 +41,9 @@ class Look:
             source = f"data:image/png;base64,{base64.b64encode(self.picture).decode()}"
             size = f"width:{self.width};max-width:100%;min-width:{readable(self.width)}"
             image = f'<img alt="A figure" style="{html.escape(size)}" src="{source}">'
-            picture = f'<div style="overflow-x:auto">{image}</div>'
+            picture = (
+                f'<div class="{scroll_class(self.width)}" style="overflow-x:auto">{image}</div>'
+            )
             hint = f'<div class="rl-hint" style="opacity:0.75"><i>{HINT}</i></div>'
         parts = _text(self.above) + picture + _text(self.below) + hint
         classes = "rl-saved mathjax_ignore tex2jax_ignore"
@@ -112,13 +114,24 @@ class Saved:
 
 
 def readable(width: str) -> str:
-    """The least width to which a figure may shrink: the usual 12 px labels are then 10 px.
+    """A figure's `min-width`. It is shown whole if three quarters of its width are there. If not,
+    it scrolls at five sixths, where the usual 12 px labels are 10 px.
 
-    >>> readable("816px"), readable("600px"), readable("auto")
-    ('680px', '500px', '0')
+    >>> readable("816px"), readable("auto")
+    ('clamp(0px, (612px - 100%) * 999, 680px)', '0')
     """
-    pixels = re.fullmatch(r"(\d+)px", width)
-    return f"{min(int(pixels[1]) * 5 // 6, 800)}px" if pixels else "0"
+    if not (pixels := _pixels(width)):
+        return "0"
+    return f"clamp(0px, ({pixels * 3 // 4}px - 100%) * 999, {min(pixels * 5 // 6, 800)}px)"
+
+
+def scroll_class(width: str) -> str:
+    """The class with which notebook.css says that a figure scrolls, when it does."""
+    return "rl-wider" if _pixels(width) > 816 else "rl-wide" if _pixels(width) == 816 else "rl-fits"
+
+
+def _pixels(width: str) -> int:
+    return int(width[:-2]) if re.fullmatch(r"\d+px", width) else 0
 
 
 def _one_output() -> bool:

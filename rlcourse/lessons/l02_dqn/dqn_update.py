@@ -124,7 +124,7 @@ def _draw_batch(ax: Axes, opened: "Update", chosen: int) -> None:
     ax.plot([low, high], [low, high], color=COLOURS["neutral"], lw=0.8, ls="--")
     stems = np.column_stack([q, targets, np.full(len(q), np.nan)])  # one line, broken at each NaN
     ax.plot(q.repeat(3), stems.ravel(), color=COLOURS["value"], lw=0.8)
-    ax.plot(q, targets, "o", color=COLOURS["value"], ms=3.5)
+    ax.plot(q, targets, "o", color=COLOURS["value"], ms=3.5, clip_on=False)
     ax.plot(q[chosen], targets[chosen], "o", mfc="none", mec=COLOURS["ink"], ms=10, mew=1.8)
     ax.set_title(f"the batch: {len(q)} samples", fontsize=10)
 

@@ -17,8 +17,11 @@ export function batch(svg, view, width, height) {
     const y = scale(Math.min(low, base), Math.max(high, base), (i + 1) * band - 5, i * band + 15);
     const range = low === high ? `all ${figure(low)}` : `${figure(low)} to ${figure(high)}`;
     const row = shape(group, "g", { "data-series": name });
-    label(row, left, i * band + 11, base ? `${name}, from 1` : name, "start", "strong");
-    label(row, width - 2, i * band + 11, pointed === undefined ? range : figure(values[pointed]), "end");
+    const title = base ? `${name}, from 1` : name;
+    const reading = pointed === undefined ? range : figure(values[pointed]);
+    const letters = Math.floor((width - 8 - 6.1 * reading.length) / 6.9); // what is left for the title
+    label(row, left, i * band + 11, shortened(title, Math.max(letters, 4)), "start", "strong");
+    label(row, width - 2, i * band + 11, reading, "end");
     const bars = values.map((value, t) => `M${left + (t + 0.5) * slot},${y(base)}V${y(value)}`);
     const kind = name.startsWith("reward") ? "neutral" : /advantage|ratio/.test(name) ? "policy" : "value";
     shape(row, "path", { d: bars.join(""), class: `bars ${kind}`, "stroke-width": slot > 3 ? slot * 0.75 : slot });

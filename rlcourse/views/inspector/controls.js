@@ -40,13 +40,14 @@ export function controls(root, actions) {
   const range = { min: 0, step: 1 };
   const scrubber = html(moves, "input", { type: "range", "aria-label": "Scrub", ...range });
   scrubber.oninput = () => actions.go(scrubber.valueAsNumber);
-  html(moves, "span", {}, "update");
-  const number = html(moves, "input", { type: "number", "aria-label": "Update", ...range });
+  const place = html(moves, "span", { class: "place" }); // it wraps as one
+  html(place, "span", {}, "update");
+  const number = html(place, "input", { type: "number", "aria-label": "Update", ...range });
   number.onchange = () => actions.go(Math.round(number.valueAsNumber));
   number.onkeydown = (event) => {
     if (event.key === "Enter") number.onchange(); // JupyterLab can cancel Enter's usual effect
   };
-  const extent = html(moves, "span", { class: "soft" });
+  const extent = html(place, "span", { class: "soft" });
 
   const options = html(root, "div", { class: "row" });
   html(options, "span", { class: "soft" }, "Jump to");

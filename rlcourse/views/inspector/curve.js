@@ -31,7 +31,7 @@ export function curve(svg, view, width, height) {
 
   line(svg, left, floor, right, floor, "axis");
   line(svg, left, floor, left, top, "axis");
-  if (high !== low) label(svg, left - 4, top + 4, high, "end", "soft");
+  if (high !== low) label(svg, left - 4, top + 7, high, "end", "soft");
   label(svg, left - 4, floor, low, "end", "soft");
   if (chosen.log) label(svg, left - 4, (top + floor) / 2 + 4, "log", "end", "soft");
   label(svg, left, height - 3, "0", "middle", "soft");
