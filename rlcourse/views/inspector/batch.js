@@ -1,6 +1,8 @@
 // The batch: a row of bars for each series, such as rewards, returns and advantages.
 import { ROLL_OUT, figure, from, label, line, scale, several, shape } from "./drawing.js";
 
+const roughly = (value) => figure(Number(value.toPrecision(2)));
+
 export function batch(svg, view, width, height) {
   const detail = view.shown;
   const series = Object.entries(detail?.series ?? {});
@@ -15,12 +17,13 @@ export function batch(svg, view, width, height) {
     const [low, high] = [Math.min(...values), Math.max(...values)];
     const base = name === "ratios" ? 1 : 0; // the bars grow from here
     const y = scale(Math.min(low, base), Math.max(high, base), (i + 1) * band - 5, i * band + 15);
-    const range = low === high ? `all ${figure(low)}` : `${figure(low)} to ${figure(high)}`;
     const row = shape(group, "g", { "data-series": name });
     const title = base ? `${name}, from 1` : name;
-    const reading = pointed === undefined ? range : figure(values[pointed]);
-    const letters = Math.floor((width - 8 - 6.1 * reading.length) / 6.9); // what is left for the title
-    label(row, left, i * band + 11, shortened(title, Math.max(letters, 4)), "start", "strong");
+    const range = (show) => (low === high ? `all ${show(low)}` : `${show(low)} to ${show(high)}`);
+    const room = (text) => Math.floor((width - 6 - 5.9 * text.length) / 6.9); // letters left for the title
+    const fitting = room(range(figure)) < title.length ? roughly : figure;
+    const reading = pointed === undefined ? range(fitting) : figure(values[pointed]);
+    label(row, left, i * band + 11, shortened(title, Math.max(room(reading), 4)), "start", "strong");
     label(row, width - 2, i * band + 11, reading, "end");
     const bars = values.map((value, t) => `M${left + (t + 0.5) * slot},${y(base)}V${y(value)}`);
     const kind = name.startsWith("reward") ? "neutral" : /advantage|ratio/.test(name) ? "policy" : "value";
