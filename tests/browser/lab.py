@@ -360,6 +360,10 @@ def _serving(browser, settings):
 def _start_server(home, port, token, log, settings):
     """With the folder of `settings` or none, and all of Jupyter's state kept under `home`."""
     (home / "root").mkdir()
+    _write_json(  # a test's save never returns if it meets an automatic one
+        home / "settings/@jupyterlab/docmanager-extension/plugin.jupyterlab-settings",
+        {"autosave": False},
+    )
     argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
     for name, env in {"full": {}, "quick": QUICK}.items():
         spec = {"argv": argv, "env": env, "display_name": "Python 3", "language": "python"}
