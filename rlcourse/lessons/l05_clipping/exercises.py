@@ -19,10 +19,10 @@ WRITTEN = {
     "gradients had been wrecking the training. What do the controls say, and what would you "
     "try first?": (
         "If length were the trouble, unclipped runs would do worst, yet they beat the shared "
-        "clip. With a smaller value weight, that does about as well as the separate clip, and a "
-        "still smaller weight does better, which points to the balance of the two losses. First "
-        "log both gradients' lengths, then lower the value weight, scale the rewards or give each "
-        "loss its own trunk, and compare over seeds."
+        "clip. With the matched value weight, the shared clip does about as well as the separate "
+        "one, and a still smaller weight does better, which points to the balance of the two "
+        "losses. First log both gradients' lengths, then lower the value weight, scale the rewards "
+        "or give each loss its own trunk, and compare over seeds."
     ),
 }
 
