@@ -41,9 +41,8 @@ class Look:
             source = f"data:image/png;base64,{base64.b64encode(self.picture).decode()}"
             size = f"width:{self.width};max-width:100%;min-width:{readable(self.width)}"
             image = f'<img alt="A figure" style="{html.escape(size)}" src="{source}">'
-            picture = (
-                f'<div class="{scroll_class(self.width)}" style="overflow-x:auto">{image}</div>'
-            )
+            kind = scroll_class(self.width)
+            picture = f'<div class="{kind}" style="overflow-x:auto">{image}</div>'
             hint = f'<div class="rl-hint" style="opacity:0.75"><i>{HINT}</i></div>'
         parts = _text(self.above) + picture + _text(self.below) + hint
         classes = "rl-saved mathjax_ignore tex2jax_ignore"
@@ -114,15 +113,15 @@ class Saved:
 
 
 def readable(width: str) -> str:
-    """A figure's `min-width`. It is shown whole if three quarters of its width are there. If not,
+    """A figure's `min-width`. It is shown whole if seven tenths of its width are there. If not,
     it scrolls at five sixths, where the usual 12 px labels are 10 px.
 
     >>> readable("816px"), readable("auto")
-    ('clamp(0px, (612px - 100%) * 999, 680px)', '0')
+    ('clamp(0px, (571px - 100%) * 999, 680px)', '0')
     """
     if not (pixels := _pixels(width)):
         return "0"
-    return f"clamp(0px, ({pixels * 3 // 4}px - 100%) * 999, {min(pixels * 5 // 6, 800)}px)"
+    return f"clamp(0px, ({pixels * 7 // 10}px - 100%) * 999, {min(pixels * 5 // 6, 800)}px)"
 
 
 def scroll_class(width: str) -> str:

@@ -66,7 +66,7 @@ export function arrows(svg, view, width, height) {
   if (split < side) {
     plane(svg, view, items, pushed, split + 4, side - split - 6, height);
     box(svg, split + 4, 0.5, side - split - 6, height - 1, "slot");
-    label(svg, side - 6, 12, "close-up", "end", "soft");
+    label(svg, side - 6, height - 5, "close-up", "end", "soft");
   }
 
   let y = 12;
