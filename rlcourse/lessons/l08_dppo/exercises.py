@@ -12,7 +12,8 @@ WRITTEN = {
         "The sum of 32 gradients is 32 times their mean, where it was 4 times, so the steps are as "
         "if the learning rate were 8 times the tuned one, and training may become unstable. Adam "
         "divides by the root of the gradients' mean square, which grows by the same factor, so it "
-        "hid the dependence on the number of workers. Take the mean, or divide the rate by 8."
+        "hid the dependence on the number of workers. The smallest fix is to divide the rate by 8. "
+        "The lasting one is to take the mean, at 4 times the tuned rate."
     ),
     "In some simulators a step takes longer when the robot touches an obstacle. What could go "
     "wrong if the chief waits for only six of seven workers, and which column of `run.updates` "
