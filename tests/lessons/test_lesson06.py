@@ -137,15 +137,18 @@ def test_sixteen_workers_cost_nothing_detectable_and_sixty_four_a_good_deal(resu
     assert slower.mean < final.difference("64 workers", "1 worker").mean < -50
 
 
-def test_at_a_high_rate_every_remedy_helps(result):
+def test_at_a_high_rate_three_remedies_help_and_scaling_is_unreliable(result):
     remedies = result("remedies_at_a_high_rate")
     print(remedies)
     assert np.median(remedies.scores["no remedy"]) < 50
     assert undetectable(remedies.difference("drop", "smaller steps"), within=150)
     spreads = {name: scores.std() for name, scores in remedies.scores.items()}
-    for name in ("smaller steps", "scale", "drop", "wait"):
+    collapsed = {name: np.mean(scores < 50) for name, scores in remedies.scores.items()}
+    for name in ("smaller steps", "drop", "wait"):
         assert remedies.difference(name, "no remedy").low > 0
-        assert spreads["wait"] <= spreads[name] <= spreads["scale"]
+        assert spreads["wait"] <= spreads[name]
+        assert collapsed[name] < collapsed["scale"]
+    assert collapsed["scale"] > 1 / 4 and remedies.scores["scale"].max() > 400
     assert remedies.difference("wait", "smaller steps").high < 0
     alone = result("one_worker_at_a_high_rate").interval("1 worker")
     assert alone.low > remedies.interval("no remedy").high
