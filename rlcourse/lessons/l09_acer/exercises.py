@@ -209,9 +209,9 @@ WRITTEN = {
     ),
     "A colleague's ACER solves CartPole, so they conclude that its trust region is right. What "
     "would you check instead?": (
-        "The wrong sign solves CartPole too, so the curve proves little. Check one step by hand: "
-        "for a direction that leads away from the average, the result z must have k·z = delta, "
-        "where k is the KL's gradient, and a direction towards the average must come back "
+        "The wrong sign solves CartPole too, so the curve proves little. Check one step by hand, "
+        "such as section 4's: the strong push away from the average must be cut back to "
+        "k·z = delta, where k is the KL's gradient, and the opposite push must come back "
         "unchanged. In training, log the KL from the average policy and how often the projection "
         "acts."
     ),

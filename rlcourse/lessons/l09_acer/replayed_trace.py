@@ -65,8 +65,8 @@ class ReplayedTrace(View):
         return (
             f"Update {self.update.index}, trace {trace}: {len(q)} steps, and the episode "
             f"{'terminates' if ends else 'does not terminate'}. Step 0: Q is {q[0]:.2f} and its "
-            f"target {targets[0]:.2f}. The last step's error reaches it with a product of "
-            f"{reach[-1]:.2g}."
+            f"target {targets[0]:.2f}. The last step's surprise reaches it with a product "
+            f"of {reach[-1]:.2g}."
         )
 
     def _frame(self, top: Any, bottom: Any) -> None:
