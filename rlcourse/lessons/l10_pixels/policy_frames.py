@@ -100,6 +100,6 @@ class PolicyFrames(View):
         low, high = np.floor(np.min(both) - 0.5), np.ceil(np.max(both) + 0.5)
         value.set(xlabel="step", xlim=(-0.06 * last, 1.06 * last), xticks=[0, last])
         margin = 0.06 * (high - low)
-        value.set(ylabel="reward", ylim=(low - margin, high + margin))
+        value.set(ylabel="return", ylim=(low - margin, high + margin))
         # Labels of one width: the layout is fixed by the first episode, and must fit the others.
         value.set_yticks([low, high], [f"{each:4.0f}" for each in (low, high)], family="monospace")
