@@ -196,10 +196,10 @@ def good_enough(returns: list[int], window: int, target: float) -> bool:
 WRITTEN = {
     "A colleague rejects any model whose imagined pole is more than 1° off after 100 replayed "
     "actions. What is wrong with that test, and what would be a better one?": (
-        "An upright pole multiplies any error at every step, so even the true physics fails it "
-        "once states are rounded. The test measures the pole's instability more than the model. "
-        "Better: the error over one or a few steps, on new episodes of the present policy, or the "
-        "gap between that policy's imagined and real returns."
+        "An upright pole multiplies any error at every step, so even the true physics can fail it "
+        "once states are rounded to 4 decimals. The test measures the pole's instability more than "
+        "the model. Better: the error over one or a few steps, on new episodes of the present "
+        "policy, or the gap between that policy's imagined and real returns."
     ),
     'A report says: "our agent solved CartPole from 100 real steps". Its method is our '
     "`with_model`. How might the authors have got that number, and why can no method score below "
