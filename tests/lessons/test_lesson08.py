@@ -144,7 +144,7 @@ def test_the_five_things_to_see_in_real_buffers(seed):
     assert 1.1 < np.median(ratios("RMSProp")) < 1.35
     assert ratios("RMSProp", 1e-13) == pytest.approx(1, abs=0.03)
     assert 1.6 < np.median(ratios("Adam", 1e-3)) < 2.5 and ratios("Adam", 0.1).min() > 4
-    assert np.ptp(ratios("Adam", limit=1)) > 0.3
+    assert 3 * np.ptp(ratios("Adam")) < np.ptp(ratios("Adam", limit=1))
     by_mean, by_sum = view.steps().values()
     assert np.mean(by_mean[29] * by_sum[29] < 0) > 0.02
     assert ratios("SGD", limit=0.03) == pytest.approx(1, rel=1e-4)
