@@ -46,13 +46,15 @@ def test_the_model_needs_the_fewest_real_steps(lesson):
 
 
 @pytest.mark.slow
-def test_the_meter_sees_every_step_of_the_simulator(lesson, monkeypatch):
+def test_the_meter_sees_every_step_but_the_librarys_check(lesson, monkeypatch):
     cartpole, calls = type(lesson.simulator), []
     step = cartpole.step
-    monkeypatch.setattr(cartpole, "step", lambda *given: calls.append(1) or step(*given))
+    monkeypatch.setattr(cartpole, "step", lambda *given: calls.append(given[0]) or step(*given))
     for method in lesson.methods.values():
         calls.clear()
-        assert lesson.meters[method(0)].steps == len(calls) >= 950
+        meter = lesson.meters[method(0)]
+        assert meter.steps == calls.count(meter.unwrapped) >= 950
+        assert len(calls) - meter.steps == 90
 
 
 @pytest.mark.slow
