@@ -19,10 +19,10 @@ export function batch(svg, view, width, height) {
     const y = scale(Math.min(low, base), Math.max(high, base), (i + 1) * band - 5, i * band + 15);
     const row = shape(group, "g", { "data-series": name });
     const title = base ? `${name}, from 1` : name;
-    const range = (show) => (low === high ? `all ${show(low)}` : `${show(low)} to ${show(high)}`);
-    const room = (text) => Math.floor((width - 6 - 5.9 * text.length) / 6.9); // letters left for the title
-    const fitting = room(range(figure)) < title.length ? roughly : figure;
-    const reading = pointed === undefined ? range(fitting) : figure(values[pointed]);
+    const range = (show, to) => (low === high ? `all ${show(low)}` : show(low) + to + show(high));
+    const room = (text) => Math.floor((width - 6 - 6.3 * text.length) / 6.9); // letters left for the title
+    const fitting = [range(figure, " to "), range(roughly, " to ")].find((text) => room(text) >= title.length);
+    const reading = pointed === undefined ? (fitting ?? range(roughly, "…")) : figure(values[pointed]);
     label(row, left, i * band + 11, shortened(title, Math.max(room(reading), 4)), "start", "strong");
     label(row, width - 2, i * band + 11, reading, "end");
     const bars = values.map((value, t) => `M${left + (t + 0.5) * slot},${y(base)}V${y(value)}`);

@@ -13,7 +13,7 @@ export function effect(svg, view, width, height) {
   const [left, right, top, floor] = [2, width - 2, 15, height - 30];
   const [cx, cy] = [(left + right) / 2, (top + floor) / 2];
   const [wide, tall] = [largest(advantages), largest(changes)];
-  const [x, y] = [scale(0, wide, cx, right - 8), scale(0, tall, cy, top + 18)]; // clear of the counts
+  const [x, y] = [scale(0, wide, cx, right - 8), scale(0, tall, cy, top + 23)]; // clear of the counts
 
   const quadrants = [
     [1, 1, counts.positive.rose],

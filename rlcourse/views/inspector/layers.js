@@ -29,5 +29,6 @@ export function layers(svg, view, width, height) {
   });
   line(svg, left, 0, left, band * run.layers.length, "axis");
   const order = numbered ? `bars: ${names.join(", ")}` : `${names.join(", ")}; longest ${figure(longest)}`;
-  label(svg, width - 2, height - 2, shortened(order, Math.floor(width / 5.4)), "end", "soft");
+  const most = Math.floor(width / 5.8);
+  label(svg, width - 2, height - 2, shortened(order.length > most ? order.replace(/^bars: /, "") : order, most), "end", "soft");
 }
