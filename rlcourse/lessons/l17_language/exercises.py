@@ -258,13 +258,13 @@ def share_clipped(ratios: np.ndarray, advantages: np.ndarray, width: float) -> f
 
 
 WRITTEN = {
-    "To save memory, an engineer drops the stored probabilities, and has the learner work out "
-    "π_old itself just before each update. The share clipped falls to zero. Is that good news?": (
+    "To save memory, an engineer drops the stored probabilities, and has the learner work them "
+    "out itself just before each update. The share clipped falls to zero. Is that good news?": (
         "No. The learner's weights are not those that wrote the text, so every ratio is now the "
         "learner over itself, exactly 1. That is NoCorrection: the text is as stale as before, "
-        "the correction is off, and the measures that would have shown it read as perfect. π_old "
-        "must come from the weights that sampled. If those cannot be kept, log the lag in "
-        "versions, and keep it or the learning rate small."
+        "the correction is off, and the measures that would have shown it read as perfect. The "
+        "probabilities must come from the weights that sampled. If those cannot be kept, log the "
+        "lag in versions, and keep it or the learning rate small."
     ),
     "During training a model's answers grow longer, and a colleague says that it is learning to "
     "reason. What would you measure before you agree?": (
