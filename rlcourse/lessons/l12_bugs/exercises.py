@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rlcourse.lessons.checking.cases import assorted, floats
+from rlcourse.lessons.checking.compiling import must_compile
 from rlcourse.lessons.checking.exercise import define
 
 if TYPE_CHECKING:
@@ -36,6 +37,7 @@ def _loss_and_gradients(function: Callable[..., Any], *arguments: Any) -> dict[s
         loss = function(*given)
     if not tf.is_tensor(loss):
         raise TypeError("Return a tensor, made with TensorFlow operations such as tf.reduce_sum.")
+    must_compile(function, *given)
     gradients = tape.gradient(loss, tensors, unconnected_gradients="zero")
     return {"loss": loss.numpy(), "gradients": [each.numpy() for each in gradients]}
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rlcourse.lessons.checking.cases import assorted, floats
+from rlcourse.lessons.checking.compiling import must_compile
 from rlcourse.lessons.checking.exercise import define
 
 if TYPE_CHECKING:
@@ -158,6 +159,7 @@ def _loss_and_gradients(function: Callable[..., Any], *arguments: Any) -> Any:
         loss = function(q, actions, targets, weights)
     if loss is None:
         return None
+    must_compile(function, q, actions, targets, weights)
     by_q, by_targets = tape.gradient(
         tf.convert_to_tensor(loss), [q, targets], unconnected_gradients="zero"
     )

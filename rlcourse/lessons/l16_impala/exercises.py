@@ -2,12 +2,11 @@
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
-from weakref import WeakSet
 
 import numpy as np
 
-from rlcourse.lessons.checking.attempts import Unfit
 from rlcourse.lessons.checking.cases import assorted, floats
+from rlcourse.lessons.checking.compiling import must_compile
 from rlcourse.lessons.checking.exercise import define
 from rlcourse.maths.returns import vtrace
 
@@ -176,24 +175,6 @@ def _learner_inputs(rng: np.random.Generator) -> tuple[Any, ...]:
     return _learner_case(logits, values, targets, rho, actions, rewards, discounts, real, 0.5, 0.1)
 
 
-_TRACED: "WeakSet[Callable[..., Any]]" = WeakSet()
-
-
-def _trace_once(function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
-    """Training compiles the function, and not all that works on plain tensors survives that."""
-    import tensorflow as tf
-
-    if function not in _TRACED:
-        try:
-            tf.function(function, autograph=False).get_concrete_function(*arguments)
-        except Exception:
-            raise Unfit(
-                "Training compiles this function, and then its tensors hold no numbers yet. Use "
-                "only TensorFlow's operations on them: no NumPy, `.numpy()`, `len`, `sum` or `if`."
-            ) from None
-        _TRACED.add(function)
-
-
 def _losses_and_gradients(function: Callable[..., Any], *arguments: Any) -> Any:
     """Losses with the right values are still wrong if a gradient flows where it should not."""
     import tensorflow as tf
@@ -207,7 +188,7 @@ def _losses_and_gradients(function: Callable[..., Any], *arguments: Any) -> Any:
         losses = function(*given)
     if not isinstance(losses, dict):
         return losses
-    _trace_once(function, given)
+    must_compile(function, *given)
     seen = dict(losses)
     for name, loss in losses.items():
         found = tape.gradient(tf.convert_to_tensor(loss), watched, unconnected_gradients="zero")

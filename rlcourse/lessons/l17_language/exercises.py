@@ -1,12 +1,12 @@
 """Exercises of lesson 17: a group's advantages, GRPO's loss, and two measures of stale text."""
 
-import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from rlcourse.lessons.checking.cases import assorted, floats
+from rlcourse.lessons.checking.compiling import must_compile
 from rlcourse.lessons.checking.exercise import define
 
 if TYPE_CHECKING:
@@ -76,15 +76,6 @@ def _random_answers(rng: np.random.Generator) -> Any:
     return _answers(ratios, advantages, mask, divisors, float(rng.choice([0.2, 0.5])))
 
 
-@functools.lru_cache(32)
-def _trace(function: Callable[..., Any]) -> None:
-    """Raises if the function only works eagerly. Tracing is slow, so it is done once for each."""
-    import tensorflow as tf
-
-    shapes = [tf.TensorSpec([1, 1])] * 4 + [tf.TensorSpec([1])]
-    tf.function(function, autograph=False).get_concrete_function(*shapes, 0.2)
-
-
 def _loss_and_gradient(function: Callable[..., Any], *arguments: Any) -> Any:
     """As in training, the answer is given tensors, and must be differentiated and compiled."""
     import tensorflow as tf
@@ -97,7 +88,7 @@ def _loss_and_gradient(function: Callable[..., Any], *arguments: Any) -> Any:
         return None
     gradient = tape.gradient(tf.convert_to_tensor(loss), now)
     if gradient is not None:
-        _trace(function)
+        must_compile(function, now, *others, arguments[-1])
     return {"loss": loss, "gradient": gradient}
 
 
