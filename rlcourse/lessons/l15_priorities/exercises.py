@@ -166,6 +166,12 @@ def _loss_and_gradients(function: Callable[..., Any], *arguments: Any) -> Any:
     return {"loss": loss, "gradient by q": by_q, "gradient by targets": by_targets}
 
 
+def _mean(values: Any) -> Any:
+    import tensorflow as tf
+
+    return tf.reduce_mean(values)
+
+
 def _td(q: Any, actions: Any, targets: Any, fixed: bool = True) -> Any:
     import tensorflow as tf
 
@@ -182,19 +188,17 @@ def _td(q: Any, actions: Any, targets: Any, fixed: bool = True) -> Any:
     ],
     mistakes={
         "The weights are unused: this is lesson 02's loss.": (
-            lambda q, a, y, w: sum(_td(q, a, y) ** 2) / 2 / len(a)
+            lambda q, a, y, w: _mean(_td(q, a, y) ** 2) / 2
         ),
         "The weights are inside the square, so each counts twice. Square the error alone.": (
-            lambda q, a, y, w: sum((w * _td(q, a, y)) ** 2) / 2 / len(a)
+            lambda q, a, y, w: _mean((w * _td(q, a, y)) ** 2) / 2
         ),
         "Divide by the number of samples, not by the sum of the weights.": (
-            lambda q, a, y, w: sum(w * _td(q, a, y) ** 2) / 2 / sum(w)
+            lambda q, a, y, w: _mean(w * _td(q, a, y) ** 2) / 2 / _mean(w)
         ),
-        "The factor of one half is missing.": (
-            lambda q, a, y, w: sum(w * _td(q, a, y) ** 2) / len(a)
-        ),
+        "The factor of one half is missing.": (lambda q, a, y, w: _mean(w * _td(q, a, y) ** 2)),
         "The value is right, but a gradient flows into the targets. Use `tf.stop_gradient`.": (
-            lambda q, a, y, w: sum(w * _td(q, a, y, fixed=False) ** 2) / 2 / len(a)
+            lambda q, a, y, w: _mean(w * _td(q, a, y, fixed=False) ** 2) / 2
         ),
     },
     observe=_loss_and_gradients,
