@@ -7,7 +7,7 @@ export function layers(svg, view, width, height) {
   const norm = (k, j) => at(`layer${k}_${j}`);
   const longest = Math.max(...names.flatMap((_, k) => run.layers.map((_, j) => norm(k, j))));
   const letters = Math.max(13, Math.floor(width / 16));
-  const left = Math.min(Math.max(...run.layers.map((name) => name.length)), letters) * 6.6 + 8;
+  const left = Math.min(Math.max(...run.layers.map((name) => name.length)), letters) * 7 + 8;
   // Paths, such as PyTorch's, differ at their ends.
   const brief = (name) => (name.length > letters && /[./]/.test(name) ? `…${name.slice(1 - letters)}` : shortened(name, letters));
   const band = Math.min((height - 16) / run.layers.length, 14 * names.length + 8);
@@ -28,7 +28,7 @@ export function layers(svg, view, width, height) {
     });
   });
   line(svg, left, 0, left, band * run.layers.length, "axis");
-  const order = numbered ? `bars: ${names.join(", ")}` : `${names.join(", ")}; longest ${figure(longest)}`;
+  const order = numbered ? `bars: ${names.join(", ")}` : `longest ${figure(longest)}; ${names.join(", ")}`;
   const most = Math.floor(width / 5.8);
   label(svg, width - 2, height - 2, shortened(order.length > most ? order.replace(/^bars: /, "") : order, most), "end", "soft");
 }
