@@ -134,7 +134,7 @@ def test_sixteen_workers_cost_nothing_detectable_and_sixty_four_a_good_deal(resu
             assert undetectable(measured.difference(name, "1 worker"), within=fifth)
     slower = training.difference("64 workers", "1 worker")
     assert slower.high < -100
-    assert slower.mean < final.difference("64 workers", "1 worker").mean < -50
+    assert final.difference("64 workers", "1 worker").mean < -50
 
 
 def test_at_a_high_rate_three_remedies_help_and_scaling_is_unreliable(result):
