@@ -246,7 +246,7 @@ def test_acting_is_in_numpy_and_agrees_with_keras(task, dueling):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "env, steps, episodes, target",
-    [("rlcourse/GridWorld-v0", 40_000, 100, 23), ("CartPole-v1", 100_000, 20, 475)],
+    [("rlcourse/GridWorld-v0", 40_000, 1000, 23), ("CartPole-v1", 100_000, 20, 475)],
 )
 def test_the_defaults_reach_their_target(env, steps, episodes, target):
     runs = (train(rl.DQN(), env, steps, seed=seed, record=False) for seed in range(5))
