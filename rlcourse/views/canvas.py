@@ -21,7 +21,7 @@ from numpy.typing import ArrayLike
 from PIL.PngImagePlugin import putchunk
 
 from rlcourse.views.painter import Painter
-from rlcourse.views.saved import Look, Saved, readable, scroll_class
+from rlcourse.views.saved import Look, Saved, readable, scroll_hint
 from rlcourse.views.style import add_axes
 
 
@@ -97,8 +97,8 @@ class View(Pictured):
             [*extras, *self.buttons.values(), *self.controls.values()],
             layout={"flex_flow": "row wrap", "grid_gap": "0 14px", "align_items": "center"},
         )
-        scrolling = widgets.VBox([self.image])  # sideways, in a notebook too narrow to read it
-        scrolling.add_class(scroll_class(self.image.layout.width))
+        hint = widgets.HTML(scroll_hint(self.image.layout.width), layout={"margin": "0"})
+        scrolling = widgets.VBox([self.image, hint])  # in a notebook too narrow to read it
         super().__init__([bar, scrolling, self._caption])
         self.redraw()
         self.figure.set_layout_engine("none")  # from here on nothing jumps

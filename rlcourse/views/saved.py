@@ -41,8 +41,7 @@ class Look:
             source = f"data:image/png;base64,{base64.b64encode(self.picture).decode()}"
             size = f"width:{self.width};max-width:100%;min-width:{readable(self.width)}"
             image = f'<img alt="A figure" style="{html.escape(size)}" src="{source}">'
-            kind = scroll_class(self.width)
-            picture = f'<div class="{kind}" style="overflow-x:auto">{image}</div>'
+            picture = f'<div style="overflow-x:auto">{image}</div>{scroll_hint(self.width)}'
             hint = f'<div class="rl-hint" style="opacity:0.75"><i>{HINT}</i></div>'
         parts = _text(self.above) + picture + _text(self.below) + hint
         classes = "rl-saved mathjax_ignore tex2jax_ignore"
@@ -119,14 +118,20 @@ def readable(width: str) -> str:
     >>> readable("816px"), readable("auto")
     ('clamp(0px, (571px - 100%) * 999, 680px)', '0')
     """
-    if not (pixels := _pixels(width)):
-        return "0"
-    return f"clamp(0px, ({pixels * 7 // 10}px - 100%) * 999, {min(pixels * 5 // 6, 800)}px)"
+    return _when_narrow(width, min(_pixels(width) * 5 // 6, 800))
 
 
-def scroll_class(width: str) -> str:
-    """The class with which notebook.css says that a figure scrolls, when it does."""
-    return "rl-wider" if _pixels(width) > 816 else "rl-wide" if _pixels(width) == 816 else "rl-fits"
+def scroll_hint(width: str) -> str:
+    """A line of HTML that has a height only while a figure of this width scrolls."""
+    style = f"height:0;overflow:hidden;padding-bottom:{_when_narrow(width, 16)};"
+    style += "font-size:11px;line-height:16px;opacity:0.75"
+    return f'<div class="rl-scrolls" style="{style}">Scroll sideways for the rest →</div>'
+
+
+def _when_narrow(width: str, length: int) -> str:
+    """In CSS, `length` pixels if the parent has less than seven tenths of `width`, or else none."""
+    needed = _pixels(width) * 7 // 10
+    return f"clamp(0px, ({needed}px - 100%) * 999, {length}px)" if needed else "0"
 
 
 def _pixels(width: str) -> int:

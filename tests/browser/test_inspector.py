@@ -258,14 +258,15 @@ def test_a_narrow_notebook_cuts_no_button_and_shrinks_no_label(nb, inspector):
     try:
         picture = nb.output(0).locator(".rl-live img")
         nb.page.wait_for_function("e => e.offsetWidth < 630", arg=picture.element_handle())
-        says(nb.output(0).locator(".rl-live .rl-wide"), "::after", "none")
+        hint = nb.output(0).locator(".rl-live .rl-scrolls")
+        expect(hint).to_be_hidden()
         nb.page.evaluate("jupyterapp.shell.activateById('filebrowser')")
         nb.page.wait_for_function("e => e.offsetWidth < 450", arg=inspector.element_handle())
         parts = ".rl-inspector, .rl-inspector button, .rl-live, .rl-live .widget-label"
         cut = "all => all.filter(e => e.scrollWidth > e.clientWidth + 1).map(e => e.textContent)"
         assert nb.page.locator(parts).evaluate_all(cut) == []
         assert picture.bounding_box()["width"] / 816 * 12 >= 10
-        says(nb.output(0).locator(".rl-live .rl-wide"), "::after", "Scroll sideways")
+        expect(hint).to_be_visible()
     finally:
         nb.page.evaluate("jupyterapp.shell.collapseLeft()")
         nb.page.set_viewport_size({"width": 1280, "height": 720})

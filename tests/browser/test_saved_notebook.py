@@ -59,6 +59,21 @@ def shows_saved(nb, pictures):
     assert nb.dead_widgets() == []
 
 
+def scrolling_and_saying_so(nb):
+    """Whether a saved picture scrolls, and whether its hint shows, in windows of several widths."""
+    ask = """async image => {
+        await new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)));
+        const box = image.parentElement;
+        return [box.scrollWidth > box.clientWidth, box.nextSibling.offsetHeight > 0];
+    }"""
+    found = set()
+    for width in (600, 760, 900, 1280):
+        nb.page.set_viewport_size({"width": width, "height": 720})
+        for cell in (EDITOR, INSPECTOR):
+            found.add(tuple(nb.output(cell).locator(".rl-saved img").evaluate(ask)))
+    return found
+
+
 @pytest.fixture(scope="module")
 def nb(lab):
     with lab.open(cells=CELLS, quick=True, windowed=True) as notebook:
@@ -114,6 +129,8 @@ def test_a_reopened_notebook_shows_what_was_last_seen(nb, seen, trusted, kernel)
     expect(nb.output(BAR).get_by_text("2 of 2 runs")).to_be_visible()
     if trusted:
         says(nb.output(BARE).locator(".jp-OutputArea-output"), "::before", "To make it live")
+    # An untrusted notebook loses the styles, so its pictures only shrink.
+    assert scrolling_and_saying_so(nb) == {(False, False), (trusted, trusted)}
 
 
 @pytest.mark.slow

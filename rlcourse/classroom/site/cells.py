@@ -30,6 +30,7 @@ def _output(output: Any) -> str:
         pixels = output.metadata.get(kind, {}).get("width")
         width = f"{pixels}px" if pixels else "auto"
         size = f"width:{width};min-width:{saved.readable(width)}"
-        return f'<img alt="A figure" style="{size}" src="data:{kind};base64,{data[kind]}">'
+        image = f'<img alt="A figure" style="{size}" src="data:{kind};base64,{data[kind]}">'
+        return image + saved.scroll_hint(width)
     text = "" if saved.WIDGET in data else output.get("text") or data.get("text/plain", "")
     return text and f"<pre>{escape(text)}</pre>"
