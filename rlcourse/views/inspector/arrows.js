@@ -84,6 +84,7 @@ export function arrows(svg, view, width, height) {
   }
   if (limit) {
     line(svg, side + 4, y - 4, side + 26, y - 4, "ring limit");
-    entry(svg, visible ? "limit" : "limit (far off)", figure(limit));
+    const apart = view.rules.other.startsWith("shared") && view.run.losses.length > 1; // so "pushed" may be longer
+    entry(svg, !visible ? "limit (far off)" : apart ? "limit per loss" : "limit", figure(limit));
   }
 }
