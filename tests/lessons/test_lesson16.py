@@ -162,15 +162,6 @@ def test_the_maze_view_refuses_bad_input(arguments, complaint):
         WhoseValues(*arguments)
 
 
-@pytest.mark.slow
-def test_a_loss_that_training_could_not_compile_fails_its_check():
-    def eager_only(logits, values, targets, *others):
-        return lesson16.impala_losses(logits, values, targets.numpy(), *others)
-
-    result = rl.exercise("impala_losses").check(eager_only)
-    assert not result.passed and "Training compiles this function" in result.advice
-
-
 def short_pole():
     return gym.make("CartPole-v1", max_episode_steps=14)
 

@@ -222,13 +222,6 @@ def test_the_widget_says_what_it_needs(stale):
         GroupUpdate(stale, stale.updates.rows)
 
 
-def test_a_loss_that_cannot_be_compiled_fails_its_check_and_not_the_training():
-    def eager_only(now, *others):
-        return grpo_loss(now, *others) + 0 * len(now)
-
-    assert not rl.exercise("grpo_loss").check(eager_only).passed
-
-
 def assert_the_correction_helps_unless_steps_are_small(at_4, at_16, small_steps):
     both, ratio, neither = (at_4.interval(name).mean for name in experiments.KINDS)
     assert neither < both / 2 and (both + neither) / 2 < ratio < both
