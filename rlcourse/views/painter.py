@@ -60,7 +60,7 @@ class Painter:
 
 class Pixels(AxesImage):
     """An RGB picture of bytes that fills its axes. matplotlib would resize it as floating-point
-    numbers, which takes ten times as long."""
+    numbers, which takes about eight times as long."""
 
     def make_image(self, renderer: Any, magnification: float = 1.0, unsampled: bool = False) -> Any:
         left, right, bottom, top = self.get_extent()

@@ -6,9 +6,8 @@ python -m tests.benchmarks.packages [--seed 0] [minigrid pusher minatar atari]
 import argparse
 import time
 
-import numpy as np
-
 import rlcourse as rl
+from rlcourse.envs.players import mean_return
 from tests.envs import packages
 
 CASES = {
@@ -27,17 +26,9 @@ CASES = {
 
 
 def random_play(make, episodes):
-    returns = np.zeros(episodes)
     with make() as env:
         env.action_space.seed(0)
-        for k in range(episodes):
-            env.reset(seed=k)
-            ended = False
-            while not ended:
-                _, reward, terminated, truncated, _ = env.step(env.action_space.sample())
-                returns[k] += reward
-                ended = terminated or truncated
-    return returns.mean()
+        return mean_return(env, lambda env, _: env.action_space.sample(), episodes)
 
 
 def main():
