@@ -280,3 +280,18 @@ def test_the_stop_button_ends_a_comparison_and_keeps_the_run_so_far(nb):
     expect(nb.output(5)).to_contain_text("rl.last_run() returns the run so far")
     assert nb.evaluate("rl.last_run().seed == 1 and rl.last_comparison().seeds == 1")
     assert nb.evaluate("(rl.last_run().update(-1).weights_after == rl.last_run().weights).all()")
+
+
+def test_the_key_says_when_the_limit_is_for_each_loss(lab):
+    cell = (
+        "import rlcourse as rl\n"
+        "run = rl.train(rl.A3C(), 'CartPole-v1', 200, clip=rl.separate_clip(0.125))\n"
+        "rl.inspector(run, 3, stage='clip', panels=['arrows'])"
+    )
+    with lab.open(cells=[cell]) as nb:
+        nb.run(0)
+        name = nb.output(0).locator("svg text", has_text="limit, each")
+        value = name.locator("xpath=following-sibling::*[1]")
+        expect(value).to_have_text("0.125")
+        words = name.bounding_box()
+        assert words["x"] + words["width"] < value.bounding_box()["x"]

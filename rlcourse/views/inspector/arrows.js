@@ -84,7 +84,8 @@ export function arrows(svg, view, width, height) {
   }
   if (limit) {
     line(svg, side + 4, y - 4, side + 26, y - 4, "ring limit");
-    const apart = view.rules.other.startsWith("shared") && view.run.losses.length > 1; // so "pushed" may be longer
-    entry(svg, !visible ? "limit (far off)" : apart ? "limit per loss" : "limit", figure(limit));
+    // Under a separate clip the pushed arrow may end outside the ring.
+    const apart = view.rules.other.startsWith("shared") && view.run.losses.length > 1;
+    entry(svg, !visible ? "limit (far off)" : apart ? "limit, each" : "limit", figure(limit));
   }
 }
