@@ -53,7 +53,7 @@ class Draw:
         return self.rng.integers(count, size=size)
 
     def policy(self, size):
-        weights = np.exp(self.rng.uniform(0, self.pick(0.1, 2, 6), size))
+        weights = np.exp(self.rng.uniform(0, self.pick(0.1, 2, 6, 14), size))
         return weights / weights.sum()
 
     def turns(self):
@@ -276,8 +276,8 @@ DOMAINS = {
     "elite_episodes": lambda d, n, m: (d.array(n).tolist(), d.whole(1, n)),
     "seeds_needed": lambda d, n, m: (d.array(n + 1), 1.0137 * d.positive()),
     "policy_entropy": policy_entropy,
-    "policy_movement": lambda d, n, m: np.array(
-        [[d.policy(m + 1) for _ in range(n)] for _ in "ab"]
+    "policy_movement": lambda d, n, m: tuple(
+        np.array([[d.policy(m + 1) for _ in range(n)] for _ in "ab"])
     ),
     "explained_variance": lambda d, n, m: (
         np.append(x := d.array(n), x[0] + d.positive()),

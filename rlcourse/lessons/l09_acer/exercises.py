@@ -150,6 +150,7 @@ def correction_weight(policy: np.ndarray, behaviour: np.ndarray, c: float) -> np
         (floats(0.5, 0.5), floats(0.9, 0.1)),
         (floats(0.5, 0.5), floats(0.5, 0.5)),
         (floats(0.998, 0.002), floats(0.002, 0.998)),
+        (floats(0.99, 0.01), floats(0.00002, 0.99998)),
         _many_actions(),
     ],
     unchanged=["average", "policy"],
