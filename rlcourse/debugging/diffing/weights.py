@@ -16,7 +16,7 @@ from rlcourse.debugging.diffing.report import Report, listed, shown
 from rlcourse.debugging.diffing.sides import Side
 from rlcourse.update.layout import Layout
 
-_MOST_ORDERS = 200
+_MOST_ORDERS, _DIRECTIONS = 200, 8
 _VIEWS = {"softmax": partial(softmax, axis=-1), "log-softmax": partial(log_softmax, axis=-1)}
 
 
@@ -84,12 +84,23 @@ def moved(
     """Weights at a random distance from these, such that the first head moves by about `by`."""
     layout = side.network.layout
     spreads = [math.prod(s[:-1]) ** -0.5 if len(s) > 1 else 0.3 for _, _, s in layout.variables]
-    noise = rng.standard_normal(layout.size) * np.repeat(spreads, layout.sizes)
+    scale = np.repeat(spreads, layout.sizes)
     by *= 0.3 if side.task.continuous else 1  # a Gaussian's density changes far faster
     before, size = side.outputs(weights, seen)[0], by / 2
+
+    def after(noise: np.ndarray) -> np.ndarray:
+        return side.outputs((weights + size * noise).astype(np.float32), seen)[0]
+
+    def swing(noise: np.ndarray) -> float:
+        return float(abs(softmax(after(noise), axis=-1) - softmax(before, axis=-1)).sum())
+
+    # Many a direction raises all actions alike, or one that is sure already, and so shows nothing.
+    tries = 1 if side.task.continuous else _DIRECTIONS
+    noise = max((rng.standard_normal(layout.size) * scale for _ in range(tries)), key=swing)
     for _ in range(4):
-        after = side.outputs((weights + size * noise).astype(np.float32), seen)[0]
-        change = math.sqrt(np.mean((after - before) ** 2)) + 1e-9
+        shift = after(noise) - before
+        common = 0 if side.task.continuous else shift.mean(axis=-1, keepdims=True)
+        change = math.sqrt(np.mean((shift - common) ** 2)) + 1e-9
         size = min(size * (by / change) ** 0.6, by + 0.5)  # bounded outputs may never get there
     return (weights + size * noise).astype(np.float32)
 
