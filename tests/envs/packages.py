@@ -1,8 +1,12 @@
 """Environments from the packages in tests/others.txt, made as their own docs say."""
 
 import os
+import sys
 
 import gymnasium as gym
+
+if sys.platform == "linux":  # to draw without a screen; MuJoCo reads it when it is imported
+    os.environ.setdefault("MUJOCO_GL", "osmesa")
 
 
 def minigrid(name="MiniGrid-Empty-5x5-v0"):
@@ -26,5 +30,4 @@ def minatar():
 
 
 def pusher():
-    os.environ.setdefault("MUJOCO_GL", "osmesa")
     return gym.make("Pusher-v5")
