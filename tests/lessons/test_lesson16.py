@@ -310,9 +310,10 @@ def test_at_the_high_rate_only_vtrace_learns_at_every_delay(result):
         assert each.difference("V-trace", "no correction").low > 100
         assert each.interval("V-trace").low > 150
     assert some.difference("A3C", "no correction").low > 100
-    assert undetectable(some.difference("A3C", "V-trace"), within=220)
+    collapse = some.difference("V-trace", "no correction").mean
+    assert undetectable(some.difference("A3C", "V-trace"), within=collapse)
     assert long.interval("A3C").high < 100 < long.difference("V-trace", "A3C").low
-    assert np.sum(some.scores["no delay"] > 490) >= 8
+    assert np.median(some.scores["no delay"]) == 500
     assert np.sum(np.append(some.scores["V-trace"], long.scores["V-trace"]) < 400) >= 3
 
 
