@@ -162,7 +162,7 @@ def _learner_case(
     batch = {name: np.array(each * mask, np.float32) for name, each in columns.items()}
     given = logits, values, targets[:-1], targets[1:], rho * mask
     arrays = (np.array(each, np.float32) for each in given)
-    return *arrays, {"actions": np.array(actions, np.int32)} | batch, *weights
+    return *arrays, {"actions": np.array(actions, np.int32)} | batch, *map(float, weights)
 
 
 def _learner_inputs(rng: np.random.Generator) -> tuple[Any, ...]:
