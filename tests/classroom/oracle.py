@@ -131,7 +131,7 @@ def impala_losses(d, n, m):
     batch["actions"] = np.int32(d.indices(n, m + 1))
     rho = mask * np.array([d.positive() for _ in range(n)])
     arrays = single(np.clip(d.array(n, m + 1), -25, 25), *d.arrays(3, n), rho)
-    return *arrays, batch, d.positive(), d.pick(0.0, d.share(), d.positive())
+    return *arrays, batch, d.positive(), d.pick(0.0, d.share(), 3 * d.positive())
 
 
 def shrink_frame(d, n, m):
