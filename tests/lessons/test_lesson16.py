@@ -289,37 +289,70 @@ def at(by_delay, rate, delay):
     return compared(scores | {"no delay": by_delay[str(rate)]["A3C"]["0"]})
 
 
-def test_at_the_usual_rate_sending_experience_matters_more_than_the_ratios(result):
-    by_delay = result("impala_by_delay")
+def test_the_answers_read_the_stored_intervals_rightly():
+    """These hold of the ten seeds that a learner sees.
+
+    On another processor the same seeds can end far from these, so the tests below, which also
+    train again, ask only what nearly any ten seeds show.
+    """
+    by_delay, halves = rl.stored("impala_by_delay"), rl.stored("impala_halves")
     some, long = (at(by_delay, experiments.DEFAULT_RATE, delay) for delay in (15, 63))
-    assert some.seeds == long.seeds == 10
     assert undetectable(some.difference("no correction", "V-trace"), within=90)
     for name in ("V-trace", "no correction"):
         assert undetectable(some.difference(name, "no delay"), within=90)
         assert some.difference(name, "A3C").low > 0 and long.difference(name, "A3C").low > 0
-    assert long.interval("A3C").mean < long.interval("V-trace").mean / 2
     assert undetectable(long.difference("no correction", "V-trace"), within=280)
+
+    some, long = (at(by_delay, experiments.HIGH_RATE, delay) for delay in (15, 63))
+    for each in some, long:
+        assert np.sum(each.scores["no correction"] < COLLAPSED) >= 8
+        assert each.interval("V-trace").low > 150
+    assert undetectable(some.difference("A3C", "V-trace"), within=220)
+    assert long.interval("A3C").high < 100 < long.difference("V-trace", "A3C").low
+    assert np.sum(some.scores["no delay"] == 500) >= 8
+    assert some.scores["V-trace"].min() < COLLAPSED
+    assert undetectable(halves.difference("actor only", "V-trace"), within=250)
+
+
+def test_at_the_usual_rate_sending_experience_matters_more_than_the_ratios(result):
+    by_delay = result("impala_by_delay")
+    some, long = (at(by_delay, experiments.DEFAULT_RATE, delay) for delay in (15, 63))
+    assert some.seeds == long.seeds == 10
+    assert abs(some.difference("no correction", "V-trace").mean) < 90
+    for name in ("V-trace", "no correction"):
+        assert abs(some.difference(name, "no delay").mean) < 90
+        assert some.difference(name, "A3C").mean > 0 and long.difference(name, "A3C").mean > 0
+    assert long.difference("V-trace", "A3C").low > 0
+    assert long.interval("A3C").mean < long.interval("V-trace").mean / 2
     assert long.scores["no correction"].std() > 2 * some.scores["no correction"].std()
 
 
 def test_at_the_high_rate_only_vtrace_learns_at_every_delay(result):
     by_delay = result("impala_by_delay")
     some, long = (at(by_delay, experiments.HIGH_RATE, delay) for delay in (15, 63))
-    for each in some, long:
-        assert np.sum(each.scores["no correction"] < COLLAPSED) >= 8
-        assert each.difference("V-trace", "no correction").low > 100
-        assert each.interval("V-trace").low > 150
+    uncorrected, vtrace = (
+        np.append(some.scores[name], long.scores[name]) for name in ("no correction", "V-trace")
+    )
+    assert np.sum(uncorrected < COLLAPSED) >= 16
+    assert all(each.difference("V-trace", "no correction").low > 0 for each in (some, long))
     assert some.difference("A3C", "no correction").low > 100
-    collapse = some.difference("V-trace", "no correction").mean
-    assert undetectable(some.difference("A3C", "V-trace"), within=collapse)
-    assert long.interval("A3C").high < 100 < long.difference("V-trace", "A3C").low
-    assert np.median(some.scores["no delay"]) == 500
-    assert np.sum(np.append(some.scores["V-trace"], long.scores["V-trace"]) < 400) >= 3
+    assert long.interval("A3C").mean < some.interval("A3C").mean / 2
+    assert long.difference("V-trace", "A3C").mean > 0
+    assert some.interval("no delay").mean > 440 and np.sum(vtrace < 400) >= 3
+
+
+@pytest.mark.slow
+def test_at_a_lag_of_15_the_uncorrected_collapse_and_vtrace_mostly_learns():
+    vtrace, uncorrected = (
+        np.array([*map(experiments._final, experiments._runs(each, experiments.HIGH_RATE, 15))])
+        for each in (IMPALA(), Uncorrected())
+    )
+    assert np.sum(uncorrected < COLLAPSED) >= 8 and np.median(vtrace) > 100
 
 
 def test_the_actors_half_prevents_the_collapse(result):
     halves = result("impala_halves")
-    assert undetectable(halves.difference("actor only", "V-trace"), within=250)
+    assert halves.difference("actor only", "V-trace").high > 0
     assert halves.difference("actor only", "critic only").low > 100
     assert np.sum(halves.scores["critic only"] < COLLAPSED) >= 8
 
