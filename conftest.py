@@ -1,5 +1,6 @@
 """Settings for every test, the doctests in rlcourse/ included."""
 
+import gc
 import os
 import signal
 
@@ -11,6 +12,7 @@ from hypothesis import settings
 import rlcourse  # noqa: F401  (before any test imports TensorFlow, as in the notebooks)
 
 os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")  # the tests already run side by side
+gc.set_threshold(50_000)  # at the default, walking TensorFlow's objects takes 6% of the time
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background jobs ignore it
 matplotlib.use("Agg")
 settings.register_profile("quick", max_examples=40, derandomize=True, database=None, deadline=None)
