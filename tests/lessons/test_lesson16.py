@@ -306,6 +306,7 @@ def test_the_answers_read_the_stored_intervals_rightly():
     some, long = (at(by_delay, experiments.HIGH_RATE, delay) for delay in (15, 63))
     for each in some, long:
         assert np.sum(each.scores["no correction"] < COLLAPSED) >= 8
+        assert each.difference("V-trace", "no correction").low > 100
         assert each.interval("V-trace").low > 150
     assert undetectable(some.difference("A3C", "V-trace"), within=220)
     assert long.interval("A3C").high < 100 < long.difference("V-trace", "A3C").low
