@@ -8,7 +8,7 @@ import subprocess
 import sys
 import threading
 import time
-from types import SimpleNamespace
+from types import FunctionType, SimpleNamespace
 
 import gymnasium as gym
 import numpy as np
@@ -31,6 +31,12 @@ def nothing_is_left():
     assert len(multiprocessing.active_children()) <= len(warm.waiting)
     warm.end_all()
     assert multiprocessing.active_children() == []
+
+
+def in_a_cell(function):
+    """The same outside this module, which a worker would import together with TensorFlow."""
+    variables = function.__globals__ | {"__name__": "__main__"}
+    return FunctionType(function.__code__, variables, closure=function.__closure__)
 
 
 @pytest.mark.slow
@@ -93,6 +99,7 @@ def test_an_error_names_its_trial_and_finished_runs_are_kept(monkeypatch):
 
 @posix
 def test_a_killed_process_ends_the_comparison():
+    @in_a_cell
     def variant(seed):
         time.sleep(600) if seed else os.kill(os.getpid(), signal.SIGKILL)
 
@@ -136,10 +143,11 @@ def test_in_a_kernel_a_waiting_process_trains_the_latest_code_and_ends_with_it(k
     until(lambda: gone(child))
 
 
-def there(function):
+def there(function=lambda: None):
     """The process that called it, and its result."""
-    answers = spread(rl.Processes(), {"a": lambda _: (os.getpid(), function())}, [("a", 0)])
-    ((_, answer),) = answers
+    function = in_a_cell(function)
+    variant = in_a_cell(lambda _: (os.getpid(), function()))
+    ((_, answer),) = spread(rl.Processes(), {"a": variant}, [("a", 0)])
     return answer
 
 
@@ -172,9 +180,9 @@ def test_a_waiting_process_sees_all_that_a_new_one_would(tmp_path, monkeypatch):
 
 def test_one_that_has_waited_too_long_ends_and_is_replaced(monkeypatch):
     monkeypatch.setattr(warm, "PATIENCE", 1.0)
-    first, _ = there(int)
+    first, _ = there()
     until(lambda: not warm.waiting[0].alive)
-    assert there(int)[0] != first
+    assert there()[0] != first
 
 
 def test_a_script_does_not_wait_for_them_at_its_end():
@@ -186,7 +194,7 @@ def test_a_script_does_not_wait_for_them_at_its_end():
 
 def test_the_machines_owner_can_limit_them(monkeypatch):
     monkeypatch.setenv("RLCOURSE_PROCESSES", "0")
-    assert there(int)[0] == os.getpid()
+    assert there()[0] == os.getpid()
     monkeypatch.setenv("RLCOURSE_PROCESSES", "two")
     with pytest.raises(ValueError, match="must be a whole number"):
-        there(int)
+        there()

@@ -5,22 +5,24 @@ import gc
 import io
 import os
 import pickle
-import sys
+import warnings
 from collections.abc import Callable, Generator, Iterator, Mapping
 from multiprocessing.connection import wait
 from typing import Any
 
-import gymnasium as gym
 import psutil
 
+from rlcourse.runners.importing import NotSent
+from rlcourse.runners.pickling import Unsendable, pack
 from rlcourse.runners.remote import children, cluster, warm
 from rlcourse.runners.remote.processes import Processes
 from rlcourse.runners.remote.ray import Ray
-from rlcourse.runners.reports import Failed, Pickler, pickled
+from rlcourse.runners.reports import Failed, Pickler
 from rlcourse.views.progress import showing_progress
 
 Trial = tuple[str, int]  # a variant's name and a seed
-Answers = Generator[tuple[Trial, bytes | Failed], None, None]
+Answer = bytes | Failed | Unsendable  # a pickled run, or why there is none
+Answers = Generator[tuple[Trial, Answer], None, None]
 
 
 def check_runner(runner: Any) -> None:
@@ -41,44 +43,52 @@ def spread(
     runner: Processes | Ray, variants: Mapping[str, Callable[[int], Any]], trials: list[Trial]
 ) -> Generator[tuple[Trial, Any], None, None]:
     """Yields each trial with its run, as they finish. Closing it ends whatever is still running."""
-    parcels = {name: _Parcel(name, variant) for name, variant in variants.items()}
-    sent = {(name, seed): parcels[name].pickled for name, seed in trials}
-    if isinstance(runner, Processes) and _most() == 0:
-        yield from in_turn(variants, trials)
-        return
-    answers = _on_ray(runner, sent) if isinstance(runner, Ray) else _in_processes(sent)
-    with contextlib.closing(answers):
-        for (name, seed), answer in answers:
-            if isinstance(answer, Failed):
-                error = answer.error(f"the variant {name!r} with seed {seed}")
-                # That run stayed in its process.
-                error.__notes__ = [note for note in error.__notes__ if "last_run()" not in note]
-                raise error
-            yield (name, seed), parcels[name].open(answer)
+    left = list(trials)
+    try:
+        parcels = {name: _Parcel(name, variant) for name, variant in variants.items()}
+        if isinstance(runner, Ray) or _most() != 0:
+            sent = {(name, seed): parcels[name].pickled for name, seed in trials}
+            answers = _on_ray(runner, sent) if isinstance(runner, Ray) else _in_processes(sent)
+            with contextlib.closing(answers):
+                for trial, answer in answers:
+                    run = _run_of(trial, answer, parcels[trial[0]])
+                    left.remove(trial)
+                    yield trial, run
+    except Unsendable as reason:
+        warnings.warn(_IN_THIS_PROCESS.format(reason), stacklevel=3)
+    yield from in_turn(variants, left)
+
+
+_IN_THIS_PROCESS = (
+    "The runs are trained in this process, one after another, because another process cannot be "
+    "given your modules as they are here ({}). That takes longer, and gives the same scores."
+)
+
+
+def _run_of(trial: Trial, answer: Answer, parcel: "_Parcel") -> Any:
+    if isinstance(answer, Unsendable):
+        raise answer
+    if isinstance(answer, Failed):
+        error = answer.error(f"the variant {trial[0]!r} with seed {trial[1]}")
+        # That run stayed in its process.
+        error.__notes__ = [note for note in error.__notes__ if "last_run()" not in note]
+        raise error
+    return parcel.open(answer)
 
 
 class _Parcel:
-    """A variant, with the environment ids that the notebook has registered.
+    """A variant, pickled for another process.
 
-    A class from a cell travels by value, and must come back by number. Otherwise cloudpickle would
-    put copies of its methods into the notebook's class, and they would not see later edits.
+    The user's classes travel by value, and must come back by number. Otherwise cloudpickle would
+    put copies of their methods into the notebook's classes, and they would not see later edits.
     """
 
     def __init__(self, name: str, variant: Callable[[int], Any]) -> None:
-        classes: list[type] = []
-        self.classes = classes
-
-        class Noting(Pickler):
-            def reducer_override(self, value: Any) -> Any:
-                reduced = super().reducer_override(value)
-                if isinstance(value, type) and reduced is not NotImplemented:
-                    classes.append(value)
-                return reduced
-
-        specs = {key: spec for key, spec in gym.registry.items() if _can_be_sent(spec)}
+        self.classes: list[type] = []
         try:
-            Noting(io.BytesIO()).dump((variant, specs))
-            self.pickled = pickled((variant, specs, classes, [set(vars(c)) for c in classes]))
+            self.pickled = pack((variant, self.classes), self.classes)
+        except Unsendable:
+            raise
         except Exception as error:
             raise TypeError(
                 f"The variant {name!r} cannot be sent to another process ({error}). Create open "
@@ -109,22 +119,14 @@ def _no_collecting() -> Iterator[None]:
             gc.enable()
 
 
-def _can_be_sent(value: Any) -> bool:
-    try:
-        return bool(pickled(value))
-    except Exception:  # another package's id may hold anything
-        return False
-
-
-def _train(parcel: bytes, seed: int) -> bytes | Failed:
+def _train(parcel: bytes, seed: int) -> Answer:
     """One trial, in another process."""
+    children.one_compute_thread()
     try:
-        variant, specs, classes, members = pickle.loads(parcel)
-        for each, names in zip(classes, members, strict=True):  # an earlier trial may have had it
-            for deleted in vars(each).keys() - names:
-                with contextlib.suppress(AttributeError, TypeError):
-                    delattr(each, deleted)
-        gym.registry.update(specs)
+        variant, classes = pickle.loads(parcel)
+    except (Exception, NotSent) as error:
+        return Unsendable(f"unpickling raised {error!r}")
+    try:
         with showing_progress("", 0, 0, "", shown=False):  # hides the run's own bar
             run = variant(seed)
         numbers = {id(each): number for number, each in enumerate(classes)}
@@ -136,6 +138,8 @@ def _train(parcel: bytes, seed: int) -> bytes | Failed:
         with _no_collecting():
             Numbering(file := io.BytesIO()).dump(run)
         return file.getvalue()
+    except NotSent as error:
+        return Unsendable(str(error))
     except BaseException as error:
         return Failed.of(0, error)
 
@@ -186,7 +190,7 @@ def _in_processes(sent: dict[Trial, bytes]) -> Answers:
                     answer = child.pipe.recv() if child.pipe.poll() else None
                 if answer is None:
                     raise _died(trial, child.fate())
-                if waiting and not isinstance(answer, Failed):  # it works while this is unpacked
+                if waiting and isinstance(answer, bytes):  # it works while this is unpacked
                     give_work(child)
                 else:
                     del busy[child]
@@ -200,11 +204,11 @@ def _in_processes(sent: dict[Trial, bytes]) -> Answers:
 
 def _on_ray(runner: Ray, sent: dict[Trial, bytes]) -> Answers:
     with cluster.connected(runner.address, _processes_for(len(sent), cluster.OVERHEAD)) as ray:
-        task = ray.remote(num_cpus=1, memory=cluster.MEMORY, max_retries=0)(_train_on_ray)
+        task = ray.remote(num_cpus=1, memory=cluster.MEMORY, max_retries=0)(_train)
         calls: dict[Any, Trial] = {}
         try:
             for trial, parcel in sent.items():
-                calls[task.remote(sys.path, parcel, trial[1])] = trial
+                calls[task.remote(parcel, trial[1])] = trial
             while calls:
                 for call in ray.wait(list(calls), timeout=0.2)[0]:
                     trial = calls.pop(call)
@@ -216,8 +220,3 @@ def _on_ray(runner: Ray, sent: dict[Trial, bytes]) -> Answers:
         finally:
             for call in calls:
                 ray.cancel(call, force=True)
-
-
-def _train_on_ray(path: list[str], parcel: bytes, seed: int) -> bytes | Failed:
-    cluster.settle_in(path)
-    return _train(parcel, seed)

@@ -14,6 +14,9 @@ import pickle
 import sys
 import sysconfig
 import types
+from collections.abc import Iterator
+from importlib.machinery import NamespaceLoader
+from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 import cloudpickle
@@ -29,6 +32,7 @@ _PLAIN = {
     *(types.CodeType, types.CellType, np.float32, np.float64, np.int32, np.int64, np.bool_),
 }
 _CODE = (type, types.FunctionType, types.ModuleType)
+_NEVER_OWN = ("__main__", "rlcourse", "gymnasium", "keras")  # even if they run from a clone
 
 
 class Sealed(Generic[T]):
@@ -150,10 +154,8 @@ class _Copier(_Trial):
     def _by_value(self, code: Any) -> None:
         """Code from the user's own .py files is copied as a notebook's is."""
         module = code if isinstance(code, types.ModuleType) else sys.modules.get(code.__module__)
-        name, file = getattr(module, "__name__", ""), getattr(module, "__file__", None)
-        if _is_own(name, file) and name not in cloudpickle.list_registry_pickle_by_value():
-            cloudpickle.register_pickle_by_value(module)
-            self.undo.callback(cloudpickle.unregister_pickle_by_value, module)
+        if module is not None and is_own(module):
+            self.undo.enter_context(pickled_by_value(module))
 
     def reducer_override(self, value: Any) -> Any:
         reduced = super().reducer_override(value)
@@ -180,12 +182,40 @@ def _is_shared(value: Any) -> bool:
     )
 
 
-@functools.cache
-def _is_own(name: str, file: str | None) -> bool:
-    if not file or not file.endswith(".py") or name.partition(".")[0] in ("rlcourse", "__main__"):
+@contextlib.contextmanager
+def pickled_by_value(module: types.ModuleType) -> Iterator[None]:
+    """Within this block, cloudpickle copies the module's code instead of naming it."""
+    with contextlib.ExitStack() as undo:
+        if module.__name__ not in cloudpickle.list_registry_pickle_by_value():
+            cloudpickle.register_pickle_by_value(module)
+            undo.callback(cloudpickle.unregister_pickle_by_value, module)
+        yield
+
+
+def is_own(module: types.ModuleType) -> bool:
+    """Whether this is one of the user's .py files or folders, and not an installed package."""
+    attributes = object.__getattribute__(module, "__dict__")  # this does not load a lazy module
+    name, file = attributes.get("__name__", ""), attributes.get("__file__")
+    if name.partition(".")[0] in _NEVER_OWN:
         return False
-    installed = "site-packages" in file or "dist-packages" in file
-    return not (installed or file.startswith(sysconfig.get_path("stdlib")))
+    if isinstance(file, str):
+        return file.endswith(".py") and not is_installed(file)
+    is_folder = isinstance(attributes.get("__loader__"), NamespaceLoader)
+    return is_folder and not any(map(is_installed, folders_of(module)))
+
+
+def folders_of(package: types.ModuleType) -> list[str]:
+    """Its `__path__`. That of a folder without an __init__.py is lost if its parent is unloaded."""
+    try:
+        return list(package.__path__)
+    except KeyError:
+        return []
+
+
+@functools.cache
+def is_installed(path: str) -> bool:
+    in_packages = not {"site-packages", "dist-packages"}.isdisjoint(Path(path).parts)
+    return in_packages or Path(path).is_relative_to(sysconfig.get_path("stdlib"))
 
 
 def _fill(made: Any, attributes: dict[str, Any]) -> None:

@@ -12,6 +12,7 @@ import numpy as np
 
 from rlcourse.recording.recording import Recording
 from rlcourse.recording.sealing import Pickler
+from rlcourse.runners.pickling import pack
 from rlcourse.update.experience import Episode, Rollout
 from rlcourse.update.measures import Push
 from rlcourse.update.replay import Replay
@@ -165,13 +166,17 @@ def pickled(value: Any) -> bytes:
 
 
 def packed(job: Job, number: int) -> bytes:
-    """One worker's share of the job. Code from a notebook's cells travels by value."""
+    """One worker's share of the job."""
     own: dict[str, Any] = {
         name: {number: by_worker[number]} if number in by_worker else {}
         for name, by_worker in (("replays", job.replays), ("memories", job.memories))
     }
+    return for_a_worker(Job(**vars(job) | own))
+
+
+def for_a_worker(value: Any) -> bytes:
     try:
-        return pickled(Job(**vars(job) | own))
+        return pack(value)
     except Exception as error:
         raise TypeError(
             f"The agent, environment or a rule cannot be sent to another process ({error}). Create "

@@ -18,6 +18,7 @@ from jupyter_client.manager import start_new_kernel
 import rlcourse as rl
 from rlcourse.runners.remote import cluster
 from tests.notebooks.harness import kernel_environment
+from tests.runners import own_modules
 from tests.runners.test_in_a_kernel import CELL, until
 from tests.runners.test_sending import assert_sent
 from tests.sealed import others, sealed
@@ -181,6 +182,17 @@ def test_two_nodes_share_the_work_and_reopen_exactly(tmp_path):
         with pytest.raises(MemoryError, match="enough for 6"):
             train(workers=7, runner=runner)
         until(lambda: not actors())
+
+
+@pytest.mark.slow
+@sealed
+def test_workers_see_the_users_modules_as_the_notebook_has_them():
+    with cluster.connected(None, 1):
+        for case in own_modules.CASES:
+            own_modules.check(case, rl.Ray())
+        with own_modules.notebook(*own_modules.TRAINING) as variables:
+            here, there = map(variables["train"], (None, rl.Ray()))
+            assert np.array_equal(there.weights, here.weights)
 
 
 @pytest.mark.slow

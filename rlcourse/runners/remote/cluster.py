@@ -8,7 +8,6 @@ import os
 import re
 import signal
 import socket
-import sys
 import threading
 from collections.abc import Iterator
 from typing import Any
@@ -110,12 +109,6 @@ def private() -> Iterator[None]:
                 "rl.Processes(). rl.Ray() also joins a cluster that you start with ray.init()."
             )
         yield
-
-
-def settle_in(path: list[str]) -> None:
-    """Call first in one of Ray's processes, with the notebook's `sys.path`."""
-    children.one_compute_thread()
-    sys.path += [folder for folder in path if folder not in sys.path]
 
 
 def _connect(ray: Any, address: str | None, processes: int) -> None:

@@ -8,7 +8,6 @@ import contextlib
 import math
 import pickle
 import re
-import sys
 import threading
 import time
 from collections.abc import Callable
@@ -19,7 +18,7 @@ from typing import Any, ClassVar
 from rlcourse.recording.recording import Recording
 from rlcourse.recording.threads import one_thread
 from rlcourse.runners.remote import children, cluster
-from rlcourse.runners.reports import Failed, Inbox, Report, packed, pickled, work_remotely
+from rlcourse.runners.reports import Failed, Inbox, Report, for_a_worker, packed, work_remotely
 from rlcourse.update.server import Server
 from rlcourse.update.state import State
 from rlcourse.update.worker import Job
@@ -73,15 +72,13 @@ class _Team:
         ray, workers = self.ray, job.recipe.workers
         needs = self._needs(workers)
         jobs = [packed(job, number) for number in range(workers)]
-        settings = pickled((self.state, job.recipe, job.layout, job.record))
-        hub = ray.remote(num_cpus=0)(_Hub).remote(
-            sys.path, settings, self.inbox.recording.last_time
-        )
+        settings = for_a_worker((self.state, job.recipe, job.layout, job.record))
+        hub = ray.remote(num_cpus=0)(_Hub).remote(settings, self.inbox.recording.last_time)
         self.actors.append(hub)
         kind = ray.remote(scheduling_strategy="SPREAD", **needs)(_Remote)
         for number, share in enumerate(jobs):
             self.actors.append(actor := kind.remote())
-            self.lives[actor.live.remote(sys.path, hub, number, share)] = number
+            self.lives[actor.live.remote(hub, number, share)] = number
 
     def _needs(self, workers: int) -> dict[str, float]:
         """A core for each worker, or an equal share of one if there are too few."""
@@ -160,8 +157,8 @@ class _Team:
 class _Hub:
     """The server's actor. It also keeps the workers' reports until the notebook collects them."""
 
-    def __init__(self, path: list[str], settings: bytes, first_time: float) -> None:
-        cluster.settle_in(path)
+    def __init__(self, settings: bytes, first_time: float) -> None:
+        children.one_compute_thread()
         state, recipe, layout, record = pickle.loads(settings)
         self.server = Server(state, recipe, layout, record, learner=threading.Lock())
         self.first_time = first_time
@@ -237,8 +234,8 @@ class _Proxy:
 class _Remote:
     """A worker's actor."""
 
-    def live(self, path: list[str], hub: Any, number: int, job: bytes) -> None:
-        cluster.settle_in(path)
+    def live(self, hub: Any, number: int, job: bytes) -> None:
+        children.one_compute_thread()
         server = _Proxy(hub, number)
         with one_thread():
             work_remotely(

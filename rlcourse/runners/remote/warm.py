@@ -4,7 +4,6 @@ They are ended with the kernel, and end themselves after a long wait.
 """
 
 import contextlib
-import importlib
 import multiprocessing
 import multiprocessing.util
 import os
@@ -26,7 +25,7 @@ def take(count: int) -> list[children.Child]:
     while waiting and len(taken) < count:
         child = waiting.pop()
         try:
-            child.send((_catch_up, os.getcwd(), sys.path, dict(os.environ)))
+            child.send((_catch_up, dict(os.environ)))
             with contextlib.suppress(EOFError, OSError):
                 if child.pipe.poll(10) and child.pipe.recv():
                     taken.append(child)
@@ -59,14 +58,11 @@ def _serve(pipe: Any, patience: float) -> None:
     children.leave()
 
 
-def _catch_up(folder: str, path: list[str], variables: dict[str, str]) -> bool:
-    """Take on what a new process would inherit. False if a module has been edited since."""
-    os.chdir(folder)
-    sys.path[:] = path
+def _catch_up(variables: dict[str, str]) -> bool:
+    """Take on the notebook's environment variables. False if a module has been edited since."""
     os.environ.clear()
     os.environ.update(variables)
     children.one_compute_thread()
-    importlib.invalidate_caches()
     for module in list(sys.modules.values()):
         with contextlib.suppress(LookupError, OSError, TypeError):
             if _BORN < os.stat(vars(module)["__file__"]).st_mtime <= time.time():
