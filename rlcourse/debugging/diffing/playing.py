@@ -136,7 +136,7 @@ class _Player(Actor):
         if self.yielded is None:
             return super().details()
         point = Point(*self.scene.later[:2])
-        return self.side.explain(point, arrays_of(self.yielded, self.replay_buffer))
+        return self.side.details(point, arrays_of(self.yielded, self.replay_buffer))
 
     def begin(self) -> None:
         self.began, self.learning = self.steps, False

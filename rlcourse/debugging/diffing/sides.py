@@ -69,13 +69,16 @@ class Side:
         shared[:, self.order] = rows
         return Result(losses, dict(zip(losses, shared, strict=True)))
 
+    def details(self, point: Point, batch: Batch) -> Batch:
+        """What `explain` gives, in the order in which it was worked out."""
+        named = self.differentiator.explained(*self._own(point), batch)
+        order = sorted(named, key=lambda name: getattr(named[name], "_id", 0))
+        return {name: np.asarray(named[name], float) for name in order}
+
     def explain(self, point: Point, batch: Batch) -> Batch:
-        """What `explain` gives, in the order in which it was worked out. Training does without
-        it, so one that fails gives nothing."""
+        """The details, as clues. Training may do without them, so a failure gives none."""
         with contextlib.suppress(Exception):
-            named = self.differentiator.explained(*self._own(point), batch)
-            order = sorted(named, key=lambda name: getattr(named[name], "_id", 0))
-            return {name: np.asarray(named[name], float) for name in order}
+            return self.details(point, batch)
         return {}
 
     @contextlib.contextmanager
