@@ -189,6 +189,17 @@ def test_a_function_traced_too_early_is_named():
         assert recorder.run.updates.rows == 0
 
 
+def test_a_replaced_optimizer_is_named_and_restored_weights_are_not():
+    variable, optimizer = keras.Variable([1.0]), keras.optimizers.SGD(0.1)
+    recorder = rl.Recorder(variable, optimizer, auto=True)
+    bowl(variable, optimizer)()
+    variable.assign([1.0])
+    assert recorder.run.updates.rows == 1
+    bowl(variable, optimizer := keras.optimizers.Adam())()
+    with pytest.warns(UserWarning, match=r"another optimizer has trained them \(Adam\)"):
+        recorder.detach()
+
+
 def test_what_cannot_be_recorded_is_said():
     model, variable, optimizer = make_model(), keras.Variable([1.0]), keras.optimizers.SGD()
     model.compile(optimizer, "mse", jit_compile=True)

@@ -6,10 +6,12 @@ import pickle
 import subprocess
 import sys
 
+import gymnasium as gym
 import numpy as np
 import pytest
 
 import rlcourse as rl
+from rlcourse.debugging.diagnosis import slips
 
 torch = pytest.importorskip("torch")
 torch.set_num_threads(1)  # the tests already run side by side
@@ -237,7 +239,7 @@ def test_a_grad_scaler_is_undone_in_what_the_optimizer_used(fused):
     scaler.step(optimizer)
     update = recorder.run.update(0)
     assert update.step == pytest.approx(-0.1 * update.clipped, abs=1e-6)
-    assert update.gradients["loss"] == pytest.approx(8 * update.clipped)
+    assert update.gradients["loss"] == pytest.approx(update.clipped)
 
 
 @pytest.mark.slow
@@ -313,7 +315,11 @@ def test_stable_baselines3(kind, env, settings, rows, signal, tmp_path):
     if kind != "SAC":
         assert run.updates.clipped_norm.max() == pytest.approx(0.5, rel=1e-4)
         assert run.updates.sum_norm.max() > 0.55
-    rl.diagnose(run), run.to_html(tmp_path / "run.html")
+    assert not {finding.cause for finding in rl.diagnose(run)} & set(dict(slips.RULES))
+    assert not [name for name in run.updates.signals if name.endswith(("gradient", "parameters"))]
+    if kind != "SAC":
+        assert np.nanmean(run.updates.reward_per_step) == 1
+    run.to_html(tmp_path / "run.html")
 
     model.save(tmp_path / "model")
     loaded = type(model).load(tmp_path / "model", make_vec_env(env, 2))
@@ -321,3 +327,15 @@ def test_stable_baselines3(kind, env, settings, rows, signal, tmp_path):
         loaded.learn(10, callback=recorder.sb3_callback())
     with pytest.raises(TypeError, match=r"model\.policy\.optimizer"):
         rl.Recorder(model, auto=True)
+
+
+@pytest.mark.slow
+def test_stable_baselines3_without_a_monitor_and_with_normalised_rewards():
+    sb3 = pytest.importorskip("stable_baselines3")
+    from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
+
+    envs = [gym.wrappers.RecordEpisodeStatistics(gym.make("CartPole-v1"), stats_key="own")]
+    model = sb3.A2C("MlpPolicy", VecNormalize(DummyVecEnv([lambda: envs[0]])), seed=0)
+    recorder = rl.Recorder(model.policy, model.policy.optimizer, auto=True)
+    model.learn(200, callback=recorder.sb3_callback())
+    assert recorder.run.episode_returns.tolist() == list(envs[0].return_queue) != []

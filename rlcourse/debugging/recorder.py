@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from rlcourse.debugging.watching.journal import Journal
+from rlcourse.debugging.watching.journal import Journal, one_number
 from rlcourse.debugging.watching.listener import Listener
 from rlcourse.debugging.watching.loop import Loop, by_name, never_converted
 from rlcourse.machinery.settings import Missing
@@ -92,7 +92,6 @@ class Recorder:
         not their (clipped) sum. `batch` names arrays with one number a sample, to be shown.
         `steps` is how far this update moves the curve's x axis.
         """
-        checks.whole("steps", steps, least=0)
         if self._listener:
             raise TypeError(
                 "With auto=True each step records itself, and record would count it twice. To add "
@@ -103,8 +102,8 @@ class Recorder:
                 "Call record outside tf.function: return the gradients from your training step."
             )
         named = gradients if isinstance(gradients, Mapping) else {"loss": gradients}
-        given = [by_name(named), losses, applied, batch or {}]
-        self._loop.send(lambda arrays: self._record(steps, *arrays), given)
+        given = [steps, by_name(named), losses, applied, batch or {}]
+        self._loop.send(lambda arrays: self._record(*arrays), given)
 
     @never_converted
     def before_step(
@@ -136,29 +135,31 @@ class Recorder:
             self._journal.check_losses(list(losses))
             for name, each in by_loss.items():
                 self._journal.check(each, f"of {name!r}")
-        self._tell(lambda arrays: listener.note(*arrays), [losses, by_loss, batch or {}])
+        notes = [losses, by_loss, batch or {}, self._loop.overflow()]
+        self._tell(lambda arrays: listener.note(*arrays), notes)
 
     @never_converted
     def log(self, **signals: Any) -> None:
         """Add numbers to the latest update, as in `log(entropy=0.6)`. Each becomes a column."""
-        journal, listener = self._journal, self._listener
+        journal, listener, loop = self._journal, self._listener, self._loop
 
         def note(numbers: dict[str, Any]) -> None:
-            if not (listener and listener.skipped_latest):
+            if not (listener and (listener.skipped_latest or loop.overflow())):
                 journal.log(numbers)
 
         self._tell(note, signals)
 
     @never_converted
-    def episode(self, total_reward: float) -> None:
-        """Note a finished episode. Without any, the learning curve shows the total loss."""
-        self._tell(self._journal.episode, total_reward)
+    def episode(self, total_reward: Any) -> None:
+        """Note the return of a finished episode: a number, or an array or tensor that holds one."""
+        journal = self._journal
+        self._tell(lambda value: journal.episode(one_number(value, _ONE_RETURN)), total_reward)
 
     @never_converted
-    def add_steps(self, steps: int = 1) -> None:
+    def add_steps(self, steps: Any = 1) -> None:
         """Count environment steps, for the curves' x axis. Until then, it counts updates."""
-        checks.whole("steps", steps, least=0)
-        self._tell(self._journal.add_steps, steps, check=False)
+        journal = self._journal
+        self._tell(lambda value: journal.add_steps(_count(value)), steps, check=False)
 
     def sb3_callback(self) -> Any:
         """For Stable-Baselines3's `learn(callback=...)`: adds steps, episodes and its signals."""
@@ -171,7 +172,7 @@ class Recorder:
     def detach(self) -> None:
         """Stop recording, and leave the model and the optimizer as they were. `run` stays."""
         if self._listener:
-            self._loop.check()
+            self._loop.check(thoroughly=True)
             self._detach()
 
     @property
@@ -182,8 +183,9 @@ class Recorder:
     @property
     def run(self) -> Run:
         """Everything recorded so far, for `rl.inspector`, `rl.plot`, `save` and the exports."""
-        self._loop.check()
-        return self._journal.run(self.name, self.seed)
+        self._loop.check(thoroughly=True)
+        passes = 0 if self.skipped else self._loop.backward_passes()
+        return self._journal.run(self.name, self.seed, passes)
 
     def __enter__(self) -> Self:
         return self
@@ -214,7 +216,7 @@ class Recorder:
         self._loop.send(if_attached, values)
 
     def _record(
-        self, steps: int, named: dict[str, Any], losses: Any, applied: Any, batch: dict[str, Any]
+        self, steps: Any, named: dict[str, Any], losses: Any, applied: Any, batch: dict[str, Any]
     ) -> None:
         journal, loop, index = self._journal, self._loop, self._journal.table.rows
         names = journal.table.losses or list(named)
@@ -237,7 +239,7 @@ class Recorder:
         else:
             pushed = flat(applied, "given as applied=")
         pushed, weights = loop.as_the_optimizer_clips(pushed), (journal.weights, loop.weights())
-        journal.add(gradients, values, pushed, *weights, self._rates, batch, steps)
+        journal.add(gradients, values, pushed, *weights, self._rates, batch, _count(steps))
         self._rates = loop.rates(0)
 
 
@@ -274,6 +276,11 @@ def _detach(loop: Loop, listener: Listener) -> None:
     loop.detach()
 
 
+def _count(steps: Any) -> int:
+    number = one_number(steps, "steps must be one whole number, such as 1, not {}.")
+    return checks.whole("steps", int(number) if float(number).is_integer() else number, least=0)
+
+
 def _values(losses: Any, names: list[str]) -> dict[str, float]:
     if losses is None:
         return dict.fromkeys(names, np.nan)
@@ -283,6 +290,10 @@ def _values(losses: Any, names: list[str]) -> dict[str, float]:
     return {name: float(np.sum(given[name])) for name in names}  # as tape.gradient sums them
 
 
+_ONE_RETURN = (
+    "episode takes the return of one episode, not {}. Pass the sum of its rewards. With a vector "
+    'environment, call it for each of info["episode"]["r"][info["_episode"]].'
+)
 _DETACHED = (
     "This Recorder is detached, so what your loop tells it is not kept. If a tf.function calls it "
     "and you have made a new Recorder, run that function's definition again."

@@ -86,6 +86,11 @@ def drop_unfinished(recording: Recording) -> None:
             recording.stretches.pop()
 
 
+def counts_steps(updates: Updates) -> bool:
+    """Whether a recorded loop told of its environment steps. If not, `steps` counts updates."""
+    return not np.array_equal(updates["steps"], np.arange(1, updates.rows + 1))
+
+
 def total_loss(updates: Updates) -> np.ndarray:
     """The sum of each loss's latest value, since optimizers that take turns each bring their own.
     Before its first value a loss counts with that one. All is NaN if no loss has any."""

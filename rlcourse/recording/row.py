@@ -10,7 +10,7 @@ from rlcourse.recording.recording import Recording
 from rlcourse.recording.table import Updates
 
 # Not measured on every update, so an early row may come before the first measurement.
-_NOW_AND_THEN = ("kl", "changed_actions", "saturated")
+_NOW_AND_THEN = ("kl", "changed_actions", "saturated", "reward_per_step")
 
 
 class Row(Mapping[str, Any]):

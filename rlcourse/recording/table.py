@@ -128,8 +128,9 @@ class Updates(Mapping[str, np.ndarray]):
             columns["cosine"] = np.clip(products[:, 0, 1] / lengths, -1, 1)
         columns["sum_norm"] = np.sqrt(np.maximum(products[:, :-1, :-1].sum(axis=(1, 2)), 0))
         columns["clipped_norm"] = norms[:, -1]
-        self.signals = sorted(table.signals, key=lambda name: (_ORDER.get(name, len(_ORDER)), name))
-        for name in self.signals:
+        signals = set(table.signals) - {"reward_per_step"}  # that is no measure of the batch
+        self.signals = sorted(signals, key=lambda name: (_ORDER.get(name, len(_ORDER)), name))
+        for name in [*self.signals, *(table.signals.keys() - signals)]:
             stored[name] = np.full(rows, np.nan)
             stored[name][: len(table.signals[name])] = table.signals[name]
         self._columns: dict[str, np.ndarray] = columns | stored

@@ -61,6 +61,8 @@ class Worker:
         )
         self.latest: tuple[Differentiator, Pull, Batch] | None = None  # what it last learned from
         self.gauge = Gauge(job.differentiator.network, job.differentiator.heads)
+        self.earned, self.played = 0.0, 0  # reward and steps since its last push
+        self.return_so_far = 0.0
         if number in job.replays:  # the run is resumed
             self.actor.replay(job.replays[number].capacity)
 
@@ -111,6 +113,9 @@ class Worker:
                 times = [*self.times, self.clock()]
                 measures = measure(losses, gradients, clipped, job.layout, job.own_code)
                 self.gauge(arrays, isinstance(batch, Draw), receipt, signals)
+                if self.played:
+                    signals.setdefault("reward_per_step", self.earned / self.played)
+                    self.earned, self.played = 0.0, 0
                 told = receipt, times, measures, batch, scaling, signals
                 self.report(Push.of(self.number, acted, read, base, *told, sends_experience))
             yield Stage.APPLY
@@ -159,6 +164,8 @@ class Worker:
         return self.actor.steps_left > 0
 
     def _count(self, rollout: Rollout, total_reward: float, length: int) -> None:
+        self.earned += total_reward - (0.0 if rollout.first else self.return_so_far)
+        self.played, self.return_so_far = self.played + len(rollout.rewards), total_reward
         moments = None
         if self.job.recipe.normalise:
             moments = moments_of(self.actor.task.split(rollout.observations[:-1])[0])

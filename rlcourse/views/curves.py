@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from rlcourse.maths import checks
 from rlcourse.recording.history import share_past
+from rlcourse.recording.own_loop import counts_steps, total_loss
 from rlcourse.views.handed import Comparison, Run
 from rlcourse.views.style import COLOURS, figure, literal, series_style
 
@@ -36,6 +37,27 @@ def smooth(values: ArrayLike, window: int = 20) -> np.ndarray:
     totals = np.cumsum(np.asarray(values, float))
     totals[window:] -= totals[:-window].copy()
     return totals / np.minimum(np.arange(1, len(totals) + 1), window)
+
+
+def learning_measure(run: Run) -> tuple[str, np.ndarray, np.ndarray]:
+    """What a run's learning curve shows, with its steps and values. That is the return or, if no
+    episode has ended, the reward per step. A recorded loop may have only its loss or gradients."""
+    choices = {}
+    if not len(run.episode_returns):
+        if has_reward_curve(run):
+            choices["reward per step"] = run.updates["reward_per_step"]
+        if getattr(run, "own_loop", False):
+            choices |= {"loss": total_loss(run.updates), "gradient length": run.updates["sum_norm"]}
+    for label, values in choices.items():
+        if (measured := np.isfinite(values)).any():
+            return label, run.updates["steps"][measured], values[measured]
+    return "return", run.episode_steps, run.episode_returns
+
+
+def has_reward_curve(run: Run) -> bool:
+    """Whether the reward per step was measured often enough to be drawn."""
+    column = getattr(run, "updates", {}).get("reward_per_step", [])
+    return bool(np.isfinite(column).sum() >= 10)
 
 
 def plot(
@@ -65,20 +87,22 @@ def plot(
     ]
     if column in on_the_curve and column not in getattr(runs[0], "updates", ()):
         column = None
-    lines = {id(run): _line(run, column, window) for run in runs}  # so a mistake opens no figure
+    shown = column or _shared_measure(runs)
+    lines = {id(run): _line(run, column, shown, window) for run in runs}  # before any figure opens
     if ax is None:
         _, ax = figure()
     if hasattr(what, "episode_returns"):
-        no_episodes = getattr(what, "own_loop", False) and not len(what.episode_returns)
         if column is not None:
             _draw_column(ax, what, column, lines[id(what)], window)
         else:
-            (_draw_losses if no_episodes else draw_run)(ax, what, window)
+            draw_run(ax, what, window)
         ax.set_title(literal(what.name), fontsize=11)
     else:
         _draw_several(ax, groups, lines)
-        label = f"{literal(column or 'return')} ({_average_of(column)} of {window})"
-        _finish(ax, {} if column else runs[0].reference_returns, label)
+        references = runs[0].reference_returns if shown == "return" else {}
+        _finish(ax, references, f"{literal(shown)} ({_average_of(column)} of {window})")
+    if all(map(_counts_updates, runs)):
+        ax.set_xlabel("updates")
     if column is not None:
         _scale(ax, column)
     return _figure_of(ax)
@@ -101,10 +125,20 @@ def _groups(what: Any) -> dict[str, list[Run]]:
     return groups
 
 
-def _line(run: Run, column: str | None, window: int) -> tuple[np.ndarray, np.ndarray]:
+def _shared_measure(runs: list[Run]) -> str:
+    labels = {learning_measure(run)[0] for run in runs}
+    return labels.pop() if len(labels) == 1 else "return"
+
+
+def _counts_updates(run: Run) -> bool:
+    return getattr(run, "own_loop", False) and not counts_steps(run.updates)
+
+
+def _line(run: Run, column: str | None, shown: str, window: int) -> tuple[np.ndarray, np.ndarray]:
     """Steps and smoothed values. Updates on which a column was not measured are left out."""
     if column is None:
-        return run.episode_steps, smooth(run.episode_returns, window)
+        label, steps, values = learning_measure(run)
+        return (steps, smooth(values, window)) if label == shown else (steps[:0], values[:0])
     if not hasattr(run, "updates"):
         raise TypeError(f"{run.name} has no updates, so only its return can be drawn.")
     try:
@@ -185,29 +219,33 @@ def _mark_forks(ax: Axes, steps: list[int]) -> None:
 
 def draw_run(ax: Axes, run: Run, window: int = 20) -> None:
     """Every episode as a dot, so that the smoothed line hides nothing."""
-    steps, returns = run.episode_steps, run.episode_returns
-    ax.plot(steps, returns, label="one episode", **_DOTS)
+    shown, steps, returns = learning_measure(run)
+    if shown in ("loss", "gradient length"):
+        return _draw_losses(ax, run, shown, window)
+    ax.plot(steps, returns, label="one episode" if shown == "return" else "one update", **_DOTS)
     ax.plot(
         steps, smooth(returns, window), color=COLOURS["ink"], label=f"mean of the last {window}"
     )
-    if rated := sorted((each.steps, each.mean) for each in getattr(run, "evaluations", ())):
+    rated = sorted((each.steps, each.mean) for each in getattr(run, "evaluations", ()))
+    if rated and shown == "return":
         ax.plot(*np.transpose(rated), "D", color="#882255", ms=4, label="greedy evaluation")
     if not len(returns):
         ax.text(0.5, 0.5, "no episode has ended yet", ha="center", transform=ax.transAxes)
     _mark_forks(ax, [run.branch.steps] if getattr(run, "branch", None) else [])
-    _finish(ax, run.reference_returns, "return")
+    _finish(ax, run.reference_returns if shown == "return" else {}, shown)
 
 
-def _draw_losses(ax: Axes, run: Run, window: int) -> None:
-    """A Recorder's losses or, if it was given none, the lengths of their gradients."""
+def _draw_losses(ax: Axes, run: Run, shown: str, window: int) -> None:
+    """Each of a Recorder's losses or, if it was given none, the lengths of their gradients."""
     updates = run.updates
-    given = all(np.isfinite(updates[f"{name}_loss"]).any() for name in updates.losses)
     for i, name in enumerate(updates.losses):
-        values = updates[f"{name}_loss" if given else f"{name}_norm"]
-        ax.plot(updates.steps, smooth(values, window), label=literal(name), **series_style(i))
-    ax.set(xlabel="steps", ylabel=f"{'loss' if given else 'gradient length'} (mean of {window})")
-    if updates.losses:
-        ax.legend(fontsize=9, framealpha=0.75, edgecolor="none")
+        values = updates[f"{name}_loss" if shown == "loss" else f"{name}_norm"]
+        rows = np.isfinite(values) if shown == "loss" else values > 0  # optimizers may take turns
+        line = updates.steps[rows], smooth(values[rows], window)
+        ax.plot(*line, label=literal(name), **series_style(i))
+    _finish(ax, {}, f"{shown} (mean of {window})", legend=updates.losses != ["loss"])
+    if _counts_updates(run):
+        ax.set_xlabel("updates")
 
 
 def draw_comparison(comparison: Comparison, ax: Axes | None = None) -> Figure:

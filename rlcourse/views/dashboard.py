@@ -11,6 +11,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullLocator
 
+from rlcourse.views.curves import has_reward_curve, learning_measure
 from rlcourse.views.handed import Run
 from rlcourse.views.style import COLOURS, figure, literal, series_style
 
@@ -30,6 +31,7 @@ class Panel(NamedTuple):
 # The bands hold what the healthy runs of docs/diagnosis.md show.
 PANELS = {
     "return": Panel("rises, and stays up", mean=True),
+    "reward_per_step": Panel("rises, and stays up", mean=True),
     "entropy": Panel("falls slowly, if at all; never at once"),
     "kl": Panel("small steps, but not none", (1e-8, 0.02), log=True),
     "changed_actions": Panel("a few in each step", (0, 0.2), mean=True),
@@ -97,7 +99,7 @@ def draw_measurement(
     meaning: str, log: bool,
 ) -> Figure:  # fmt: skip
     """The small picture of a finding: one curve, and perhaps a level to hold it against."""
-    _draw(ax, steps, values, label == "return", True, series_style(0))
+    _draw(ax, steps, values, label in ("return", "reward per step"), True, series_style(0))
     if level is not None:
         ax.axhline(level, color=COLOURS["limit"], lw=1, ls=(0, (4, 3)), label=meaning)
         ax.legend(
@@ -120,20 +122,24 @@ def _panel(title: str) -> Panel:
 def _measurements(run: Run) -> dict[str, tuple[np.ndarray, np.ndarray]]:
     """(steps, values) for each panel. A run with few signals shows its losses and steps too."""
     updates, found = run.updates, {}
-    if len(run.episode_returns) or not (run.own_loop and updates.rows):
+    if learning_measure(run)[0] == "return":
         found["return"] = run.episode_steps, run.episode_returns
-    names = [*updates.signals, *["staleness"] * bool(updates["staleness"].any())]
-    if run.own_loop or not updates.signals:
+    names = list(updates.signals)
+    if run.own_loop or not names:
         names += [*(f"{name}_loss" for name in updates.losses), "step_norm"]
+    if updates["staleness"].any():
+        names.append("staleness")
+    # Returns that are few, or all the same, say nothing of progress.
+    returns = run.episode_returns
+    if has_reward_curve(run) and (len(returns) < 10 or not np.ptp(returns)):
+        names.append("reward_per_step")
     for name in names:
         rows = np.isfinite(updates[name])
         if name == "step_norm":
             rows &= updates["status"] == "applied"
         if rows.any():
-            found[name + " (signal)" * (name == "return")] = (
-                updates["steps"][rows],
-                updates[name][rows],
-            )
+            title = "return (signal)" if name == "return" else name
+            found[title] = updates["steps"][rows], updates[name][rows]
     return found
 
 

@@ -17,6 +17,7 @@ from rlcourse.debugging.diagnosis.causes import RULES
 from rlcourse.debugging.diagnosis.progress import of_returns
 from tests.benchmarks import diagnosis as benchmark
 from tests.benchmarks.diagnosis_cases import Change, Setup, train
+from tests.benchmarks.diagnosis_tutorials import Switched
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*never took a step", "ignore:overflow")
 SAVED = Path(__file__).parents[1] / "sharing" / "saved"
@@ -72,6 +73,7 @@ SICK = {
     "dropping": ("too stale", lambda: cartpole(workers=32, on_stale=rl.drop_stale(0))),
     "swelling": ("values diverge", lambda: faulty("Maze", "DQN", 2000, settings=SWELLING)),
     "a waiting chief": ("never stepped", lambda: cartpole(400, chief=rl.Chief(10_000))),
+    "needs chance": ("greedy policy stuck", lambda: cartpole(1500, env=Switched)),
     "a rate of 0": ("never stepped", lambda: cartpole(400, optimizer=rl.Adam(0))),
 }
 
@@ -88,7 +90,7 @@ def test_the_true_cause_comes_first(fault):
 
 
 def test_every_cause_is_tried_above():
-    assert {cause for cause, _ in SICK.values()} == {cause for cause, _ in RULES}
+    assert {cause for cause, _ in SICK.values()} == {*dict(RULES), "greedy policy stuck"}
 
 
 def test_a_healthy_run_has_no_finding_and_nothing_unchecked():

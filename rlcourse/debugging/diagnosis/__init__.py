@@ -1,25 +1,34 @@
 """`diagnose`: why is this run not learning?
 
-`readings.py` and `progress.py` measure the run, `causes.py` has the rules, and `findings.py` shows
-the result. docs/diagnosis.md says how often the rules are right.
+`readings.py` and `progress.py` measure the run, `causes.py`, `slips.py` and `greedy.py` have the
+rules, and `findings.py` shows the result. docs/diagnosis.md says how often the rules are right.
 """
 
 import numpy as np
 
+from rlcourse.debugging.diagnosis import causes, slips
 from rlcourse.debugging.diagnosis.advice import advice
-from rlcourse.debugging.diagnosis.causes import RULES
 from rlcourse.debugging.diagnosis.findings import Diagnosis, Finding
+from rlcourse.debugging.diagnosis.greedy import greedy_policy_stuck
 from rlcourse.debugging.diagnosis.readings import Readings, Unmeasured
 from rlcourse.run import Run
 
 __all__ = ["diagnose"]
 
+RULES = [
+    *slips.RULES,
+    *causes.RULES,
+    ("weights not finite", slips.not_finite),
+    ("greedy policy stuck", greedy_policy_stuck),
+]
+
 
 def diagnose(run: Run) -> Diagnosis:
     """The likely reasons why `run` does not learn well, as a list with the most likely first.
 
-    It judges by what was measured in the run, never by its settings. An empty list means that no
-    known fault showed, which is less than health: read `.summary` and `.unchecked` too.
+    It judges by what was measured in the run and, if that shows nothing, by a few episodes of its
+    greedy policy. An empty list means that no known fault showed, which is less than health: read
+    `.summary` and `.unchecked` too.
 
     >>> import rlcourse as rl
     >>> run = rl.train(rl.A3C(reward_scale=100), "CartPole-v1", steps=400, progress=False)
@@ -27,15 +36,18 @@ def diagnose(run: Run) -> Diagnosis:
     ['rewards too large']
     """
     if not isinstance(run, Run):
+        hint = " Pass its .run." if hasattr(type(run), "run") else ""
         raise TypeError(
             "diagnose takes one run of a network, from rl.train, rl.load or recorder.run, not a "
-            f"{type(run).__name__}." + " Pass its .run." * hasattr(type(run), "run")
+            f"{type(run).__name__}.{hint}"
         )
     findings: dict[str, Finding] = {}
     unchecked: dict[str, str] = {}
     with np.errstate(all="ignore"):  # a sick run's numbers may overflow
         readings = Readings(run)
         for cause, rule in RULES:
+            if findings and rule is greedy_policy_stuck:
+                continue  # any other fault would explain it, and playing takes time
             try:
                 sign = rule(readings)
             except Unmeasured as reason:
@@ -50,12 +62,16 @@ def diagnose(run: Run) -> Diagnosis:
     progress = readings.progress
     summary = progress.words
     if not findings and progress.struggling:
-        unchecked["other causes"] = _OTHER_CAUSES
-    if findings and not progress.weak:
+        unchecked["other causes"] = _ONLY_LOSSES if readings.basis == "loss" else _OTHER_CAUSES
+    if findings and not progress.weak and readings.basis != "nothing":
         summary += " So it did learn: what follows may or may not have held it back."
     return Diagnosis(findings.values(), str(run.name), summary, unchecked)
 
 
+_ONLY_LOSSES = (
+    "the loss did not fall, and no known fault explains that. In reinforcement learning it need "
+    "not fall: call recorder.episode(total_reward) at the end of each episode, to judge by returns"
+)
 _OTHER_CAUSES = (
     "nothing shows that this run learned, or kept what it learned, and no known fault explains "
     "that. It may need more steps, memory or exploration, or its code may have a bug"

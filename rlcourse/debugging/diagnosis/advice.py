@@ -1,8 +1,14 @@
-"""What to try for each cause. Only here are a run's settings read, so as to name the right ones."""
+"""What to try for each cause. A run's settings are read here, so as to name the right ones."""
 
 import numpy as np
 
 from rlcourse.run import Run
+
+_ORDER = "The order is zero_grad(), then backward() once or more, then step()."
+_DETACHED = (
+    "the loss is detached from them: look for .detach(), .item(), .numpy(), torch.tensor(...), "
+    "argmax or torch.no_grad() on the way."
+)
 
 
 def advice(cause: str, run: Run, update: int) -> str:
@@ -21,8 +27,42 @@ def advice(cause: str, run: Run, update: int) -> str:
     match cause:
         case "never stepped" if run.own_loop:
             return (
-                "Apply the gradients to the variables that the Recorder watches, with a learning "
-                "rate above 0, and pass auto=True or call recorder.record after each step."
+                "Call optimizer.step(), or apply in Keras, on the variables that the Recorder "
+                "watches, with a learning rate above 0. Pass auto=True, or call recorder.record "
+                "after each step."
+            )
+        case "gradients not cleared":
+            return f"Call optimizer.zero_grad() once for each step. {_ORDER}"
+        case "gradients cleared before the step":
+            return f"Move optimizer.zero_grad() from between backward() and step(). {_ORDER}"
+        case "step without a gradient":
+            return f"Call loss.backward() before each step. If you do, {_DETACHED}"
+        case "layers without a gradient":
+            return (
+                "If they are meant to stay fixed, freeze them with requires_grad_(False). If they "
+                f"are used and their loss is in the total, {_DETACHED}"
+            )
+        case "parameters not in the optimizer":
+            return (
+                "Give the optimizer all of model.parameters(), which finds only what is in an "
+                "nn.Parameter, nn.ModuleList or nn.ModuleDict, and nothing in a plain list. If "
+                "they are meant to stay fixed, freeze them with requires_grad_(False)."
+            )
+        case "optimizer recreated":
+            return (
+                "Create the optimizer once, before the loop. To change its learning rate, use a "
+                'scheduler or set optimizer.param_groups[0]["lr"].'
+            )
+        case "weights not finite":
+            return (
+                "Look for the logarithm or square root of 0, a division by 0, the deviation of a "
+                "single sample, or NaN in the data. If there is none, lower the learning rate."
+            )
+        case "greedy policy stuck":
+            return (
+                "run.evaluate() and run.play() are greedy: pass greedy=False for the policy that "
+                "was trained. Train for longer, so that its best actions become good ones. If "
+                "different states look alike, the best policy may be random, or need memory."
             )
         case "never stepped":
             warm_up = either("warm_up", " Lower warm_up=, which each worker must fill.", "")
@@ -61,6 +101,11 @@ def advice(cause: str, run: Run, update: int) -> str:
             return (
                 f"Use a lower rate and {discount}.{target} In code "
                 "of your own, check that nothing is bootstrapped after an episode terminates."
+            )
+        case "no reward signal" if getattr(run.agent, "discount", None) == 1:
+            return (
+                "Use a discount below 1, such as discount=0.98, or a sooner reward is worth no "
+                "more than a later one. Check too that the environment pays what you think it does."
             )
         case "no reward signal":
             return (

@@ -6,27 +6,21 @@ the first weights. Inputs and targets are held against 1, the size that a new ne
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
-from rlcourse.debugging.diagnosis.findings import Chart
+from rlcourse.debugging.diagnosis.findings import Chart, Sign
 from rlcourse.debugging.diagnosis.progress import FEW, number
 from rlcourse.debugging.diagnosis.readings import INPUTS, Readings, Series, Unmeasured, split
 from rlcourse.maths.falls import worst_fall
-
-
-class Sign(NamedTuple):
-    evidence: str
-    update: int  # where it shows
-    chart: Chart
 
 
 def never_stepped(r: Readings) -> Sign | None:
     rows = r.updates.rows
     if not r.pushes:
         said = f"In {r.run.steps:,} steps no gradient was computed, so the weights never changed."
-        return Sign(said, 0, _returns(r))
+        said = "No step of the optimizer was recorded." if r.run.own_loop else said
+        return Sign(said, 0, r.curve)
     waited = (
         np.sum(r.updates["status"] == "buffered") >= 100
     )  # a few steps are then as good as none
@@ -36,7 +30,7 @@ def never_stepped(r: Readings) -> Sign | None:
         said = f"There were {rows:,} gradients, but every step had length 0: no weight changed."
     else:
         return None
-    return Sign(said, 0, _chart(r, "step length", r.signal("step_norm")) if rows else _returns(r))
+    return Sign(said, 0, _chart(r, "step length", r.signal("step_norm")) if rows else r.curve)
 
 
 LARGE_INPUT = 15  # root mean square of one input: enough to saturate a tanh through usual weights
@@ -221,7 +215,7 @@ def rate_too_low(r: Readings) -> Sign | None:
     near = r.travel < NEAR and not _unrewarded(r)
     undecided = r.has("entropy") and r.choice.parts[-1] > UNDECIDED and not r.run.task.continuous
     slow = (r.progress.weak or undecided) and not r.progress.levelled
-    crawling = r.stride < CRAWL and near and len(r.returns)
+    crawling = r.stride < CRAWL and near and r.basis != "loss"
     if not (crawling or (slow and r.stride < (MODEST_STRIDE if near else SHORT_STRIDE))):
         return None
     said = (
@@ -244,22 +238,40 @@ def certain_from_the_start(r: Readings) -> Sign | None:
     return Sign(said, 0, _chart(r, "entropy", r.signal("entropy")))
 
 
-ALIKE = 0.95  # the share of episodes with one and the same return
+ALIKE, MOSTLY_ALIKE = 0.95, 0.85  # shares of the episodes that paid one and the same
 
 
 def no_reward_signal(r: Readings) -> Sign | None:
-    if len(r.returns) < FEW:
-        paid = r.column("rewards") if r.updates.rows else {}
-        if len(paid) < FEW or any(each.any() for each in paid.values()):
-            raise Unmeasured(f"too few episodes ended ({len(r.returns)})")
-        return Sign(f"Every reward in {len(paid)} batches across the run was 0.", 0, _returns(r))
-    if not _unrewarded(r):
+    if r.basis in ("loss", "nothing"):
+        raise Unmeasured("no return was recorded, which recorder.episode(total_reward) would add")
+    if len(r.alike) < FEW:
+        raise Unmeasured(f"too few episodes ended ({len(r.returns)})")
+    return _paid_alike(r) if _unrewarded(r) else None
+
+
+def rewards_too_rare(r: Readings) -> Sign | None:
+    """The mild sign: a few episodes stood out, and the run has made nothing of them yet."""
+    if len(r.alike) < 2 * FEW or not r.progress.struggling or r.progress.fell:
         return None
+    usual = min(r.alike.mean(), r.alike[: len(r.alike) // 5].mean())
+    return _paid_alike(r) if usual >= MOSTLY_ALIKE else None
+
+
+def _paid_alike(r: Readings) -> Sign:
+    chart = r.curve
+    usual, what = chart.values[r.alike][0], "episodes had the same return"
+    if r.basis == "reward per step":
+        what = "parts of the run had the same reward per step"
+    elif not len(r.lengths) and (usual > 0 or usual == -1):  # paid at a goal, or at a failure
+        raise Unmeasured(
+            f"nearly every return was {number(usual)}, so only the episodes' lengths can show "
+            "progress, which recorder.add_steps(n) would add"
+        )
     said = (
-        f"{r.alike.sum():,} of {len(r.alike):,} episodes had the same return, "
-        f"{number(r.returns[r.alike][0])}, so almost nothing told better actions from worse."
+        f"{r.alike.sum():,} of {len(r.alike):,} {what}, {number(usual)}, so almost nothing told "
+        "better actions from worse."
     )
-    return Sign(said, r.at_step(r.ends[r.alike.argmin()]), _returns(r))
+    return Sign(said, r.at_step(chart.steps[r.alike.argmin()]), chart)
 
 
 def policy_collapsed(r: Readings) -> Sign | None:
@@ -318,6 +330,7 @@ RULES: list[tuple[str, Callable[[Readings], Sign | None]]] = [
     ("no reward signal", no_reward_signal),
     ("policy collapsed", policy_collapsed),
     ("entropy bonus too large", entropy_bonus_too_large),
+    ("no reward signal", rewards_too_rare),
 ]
 
 
@@ -325,7 +338,9 @@ def _thrown(r: Readings) -> bool:
     """A recorded loop has no KL and no stuck units. Does anything else show that steps did harm?"""
     if not r.run.own_loop:
         return False
-    if len(r.returns):
+    if r.basis == "nothing":
+        return r.travel > FAR
+    if r.basis != "loss":
         return r.progress.weak or (r.has("entropy") and r.choice.parts[-1] < COLLAPSED)
     losses = r.loss(r.updates.losses)
     return bool(losses.min() >= 0 and losses.max() > OVERSHOOT * losses[0])
@@ -333,7 +348,7 @@ def _thrown(r: Readings) -> bool:
 
 def _unrewarded(r: Readings) -> bool:
     """A solved task pays the same every time too, but it did not at first."""
-    if len(r.alike) < FEW:
+    if len(r.alike) < FEW or (r.unfinished is not None and not r.progress.fell):
         return False
     ends = min(r.alike[:20].mean(), r.alike[-len(r.alike) // 5 :].mean())
     return bool(r.alike.mean() >= ALIKE and ends >= ALIKE - 0.1)
@@ -377,7 +392,3 @@ def _chart(
 
 def _strides(r: Readings, level: float, meaning: str) -> Chart:
     return _chart(r, "step / first weights", r.strides, level, meaning, log=True)
-
-
-def _returns(r: Readings) -> Chart:
-    return Chart("return", r.ends, r.returns)

@@ -28,6 +28,14 @@ class Chart(NamedTuple):
     log: bool = False
 
 
+class Sign(NamedTuple):
+    """What a rule saw."""
+
+    evidence: str
+    update: int  # where it shows
+    chart: Chart
+
+
 @dataclass(frozen=True, repr=False)
 class Finding:
     """One likely cause, with its `evidence`, `advice` on what to try, and an `update` that shows
@@ -74,7 +82,7 @@ class Finding:
 class Diagnosis(list[Finding]):
     """The findings, most likely first. A later one may be a consequence of an earlier one.
 
-    `summary` says how the returns went. `unchecked` maps each cause that could not be looked for
+    `summary` says whether the run learned. `unchecked` maps each cause that could not be looked for
     to the reason, and has "other causes" if the run did not learn and nothing explains it.
     """
 

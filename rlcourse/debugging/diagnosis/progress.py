@@ -24,10 +24,30 @@ def of_returns(returns: np.ndarray, steps: np.ndarray) -> Progress:
     return _progress(returns, steps, "return", 1)
 
 
+def of_episodes(returns: np.ndarray, steps: np.ndarray, lengths: np.ndarray) -> Progress:
+    """By the return and, where that shows little, by the reward per step. If only reaching a goal
+    pays, or only failing costs, every return may be the same however long it took."""
+    progress = of_returns(returns, steps)
+    if len(lengths) < 2 * FEW or not progress.weak or progress.fell or not np.ptp(lengths):
+        return progress
+    rate = _progress(returns / lengths, steps, "reward per step", 1)
+    better = (rate.struggling, rate.weak) < (progress.struggling, progress.weak)
+    if np.ptp(returns) and not (better or (rate.fell and progress.struggling)):
+        return progress
+    count = max(FEW, len(lengths) // 20)
+    first, last = number(lengths[:count].mean()), number(lengths[-count:].mean())
+    opening = progress.words if np.ptp(returns) else f"Every return was {number(returns[0])}."
+    closing = f"The first episodes took about {first} steps, and the last ones {last}."
+    return rate._replace(words=f"{opening} {rate.words} {closing}")
+
+
+def of_rewards(rewards: np.ndarray, steps: np.ndarray) -> Progress:
+    """By the reward per step in consecutive parts of the run."""
+    return _progress(rewards, steps, "reward per step", 1)
+
+
 def of_losses(losses: np.ndarray) -> Progress:
-    """For a loop without episodes. A loss is less noisy than returns, and 0 is its natural goal."""
-    if len(losses) < 2 * FEW:
-        return Progress(f"Too few losses were recorded ({len(losses)}) to tell whether it learned.")
+    """For a loop without rewards. A loss is less noisy than returns, and 0 is its natural goal."""
     progress = _progress(-losses, np.arange(1, len(losses) + 1), "loss", -1)
     # A loss can settle, or blow up, within a few steps: only the very first shows where it began.
     last = np.median(losses[-len(losses) // 5 :])
@@ -53,11 +73,13 @@ def _progress(scores: np.ndarray, steps: np.ndarray, what: str, sign: int) -> Pr
         stretch(16, 20)[-half:],
     )
     best = max((stretch(k, k + 2) for k in range(19)), key=np.mean)
-    if not _above(end, start):  # an easy task may be learned within the first twentieth
-        start = next((start[:n] for n in (100, 20) if _above(end, start[:n])), start)
+    if not above(end, start):
+        # An easy task may be learned within the first twentieth, and a noisy one needs more scores.
+        others = start[:100], start[:20], stretch(0, 4)[:half]
+        start = next((each for each in others if above(end, each)), start)
 
-    rise, improved, worsened = end.mean() - start.mean(), _above(end, start), _above(start, end)
-    lost = _above(best, start) and _above(best, end) and rise < (best.mean() - start.mean()) / 2
+    rise, improved, worsened = end.mean() - start.mean(), above(end, start), above(start, end)
+    lost = above(best, start) and above(best, end) and rise < (best.mean() - start.mean()) / 2
     first, top, last = (number(sign * each.mean()) for each in (start, best, end))
     first, last = f"{first} at the start", f"{last} in the last fifth of the run"
     if lost:
@@ -72,10 +94,10 @@ def _progress(scores: np.ndarray, steps: np.ndarray, what: str, sign: int) -> Pr
     return Progress(f"The mean {what} {words}.", struggling, weak, bool(lost or worsened), levelled)
 
 
-def _above(these: np.ndarray, those: np.ndarray) -> bool:
+def above(these: np.ndarray, those: np.ndarray) -> bool:
     """By their means or, since a few returns can vary wildly, by their ranks (Mann and Whitney)."""
     n, m, lead = len(these), len(those), these.mean() - those.mean()
-    if not lead > 1e-9 * abs(those.mean()):
+    if not lead > 1e-6 * abs(those.mean()):
         return False
     ordered = np.sort(those)
     wins = sum(np.searchsorted(ordered, these, side).sum() for side in ("left", "right")) / 2

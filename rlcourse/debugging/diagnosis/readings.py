@@ -1,4 +1,4 @@
-"""What a diagnosis measures in a run. Nothing here reads a setting, or needs TensorFlow."""
+"""What a diagnosis measures in a run. Nothing here needs TensorFlow."""
 
 import math
 from functools import cached_property
@@ -6,14 +6,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rlcourse.debugging.diagnosis.progress import FEW, Progress, of_losses, of_returns
-from rlcourse.recording.own_loop import total_loss
+from rlcourse.debugging.diagnosis.findings import Chart
+from rlcourse.debugging.diagnosis.progress import (
+    FEW,
+    Progress,
+    number,
+    of_episodes,
+    of_losses,
+    of_rewards,
+)
+from rlcourse.recording.own_loop import counts_steps, total_loss
 from rlcourse.run import Run
 from rlcourse.update.experience import Batch
 
 PARTS = 10  # a signal is read as its median in each tenth of the run, since one batch is noisy
 BATCHES = 100  # are looked into, spread evenly over the run
 NUMBERS = 2_000_000  # in all of them, as batches of pictures are slow to gather
+BLOCKS = 100  # rewards are averaged over this many parts of the run, as neighbours are alike
 INPUTS = ("observations", "observation", "obs", "states", "inputs", "x")  # names in a batch
 
 
@@ -54,6 +63,7 @@ class Readings:
         self.run, self.updates = run, run.updates
         finite = np.isfinite(run.episode_returns)
         self.returns, self.ends = run.episode_returns[finite], run.episode_steps[finite]
+        self._finite = finite
         self.applied = np.flatnonzero(self.updates["status"] == "applied")
         self.pushes = max(run._state.pushes, self.updates.rows)  # even with record=False
         self.optimizer_steps = max(run._state.version, len(self.applied))
@@ -72,25 +82,124 @@ class Readings:
 
     def need_updates(self) -> None:
         if not self.updates.rows:
+            unrecorded = self.pushes and not self.run.own_loop
             raise Unmeasured(
-                "no update was recorded (record=False)" if self.pushes else "the run has no update"
+                "no update was recorded (record=False)" if unrecorded else "the run has no update"
             )
 
     @cached_property
-    def progress(self) -> Progress:
+    def basis(self) -> str:
+        """What progress is judged by: "return", "reward per step", "loss" or "nothing"."""
+        if len(self.returns) >= 2 * FEW:
+            return "return"
+        if len(self.rewards[0]) >= 2 * FEW and not (len(self.returns) and self.constant_reward):
+            return "reward per step"
         if len(self.returns) or not self.run.own_loop:
-            return of_returns(self.returns, self.ends)
-        losses = total_loss(self.updates)
-        return of_losses(losses[np.isfinite(losses)])
+            return "return"
+        return "loss" if np.isfinite(total_loss(self.updates)).sum() >= 2 * FEW else "nothing"
+
+    @cached_property
+    def progress(self) -> Progress:
+        if self.basis == "nothing":  # so a mild sign does not count
+            return Progress(_NOTHING_RECORDED, struggling=False, weak=False)
+        if self.basis == "loss":
+            losses = total_loss(self.updates)
+            return of_losses(losses[np.isfinite(losses)])
+        if self.basis == "return":
+            progress = of_episodes(self.returns, self.ends, self.lengths)
+        else:
+            progress = of_rewards(*self.rewards)
+            ended = "Few episodes" if len(self.returns) else "No episode"
+            progress = progress._replace(words=f"{ended} ended. {progress.words}")
+        if self.unfinished is None:
+            return progress
+        # A policy that no longer reaches the goal, or no longer fails, ends no more episodes.
+        recent = self.returns[-2 * FEW :].mean()
+        words = (
+            f"{progress.words} No episode ended after step {self.ends[-1]:,}. Those in progress "
+            f"have earned about {number(self.unfinished)}, and the last to end {number(recent)}."
+        )
+        fell = bool(self.unfinished < recent)
+        return Progress(words, struggling=fell, weak=fell, fell=fell)
+
+    @property
+    def curve(self) -> Chart:
+        if self.basis == "reward per step":
+            return Chart(self.basis, *self.rewards[::-1])
+        if self.basis == "return" or not self.updates.rows:
+            return Chart("return", self.ends, self.returns)
+        return Chart("gradient length", self.updates["steps"], self.updates["sum_norm"])
+
+    @cached_property
+    def lengths(self) -> np.ndarray:
+        """Of the episodes; empty if unknown. A recorded loop's are the steps between their ends."""
+        episodes = sorted(self.run._recording.episodes, key=lambda each: each.steps)
+        lengths = np.array([each.length for each in episodes], int)[self._finite]
+        if lengths.all():
+            return lengths
+        if not counts_steps(self.updates) or not self.ends.any():
+            return np.zeros(0, int)
+        # Episodes that were reported together share the steps since the report before.
+        steps, report, counts = np.unique(self.ends, return_inverse=True, return_counts=True)
+        if not steps[0]:  # this loop counts an episode's steps after it has reported its return
+            steps = np.append(steps[1:], 2 * steps[-1] - steps[-2])
+        return (np.diff(steps, prepend=0) / counts)[report]
+
+    @cached_property
+    def rewards(self) -> tuple[np.ndarray, np.ndarray]:
+        """The mean reward per step in equal parts of the run, and the step at which each ends."""
+        if self.has("reward_per_step"):
+            updates, values = self.signal("reward_per_step")
+        else:  # a recorded loop, or an old file
+            paid = self.column("rewards") if self.updates.rows else {}
+            updates = np.array(list(paid), int)
+            values = np.array([each.mean() for each in paid.values()])
+        if not len(values):
+            return values, updates
+        # A value stands for the steps since the one before, such as a whole warm-up.
+        steps = np.maximum.accumulate(self.updates["steps"][updates])
+        ends, group, counts = np.unique(steps, return_inverse=True, return_counts=True)
+        spans = (np.maximum(np.diff(ends, prepend=0), 1) / counts)[group]
+        edges = np.linspace(0, spans.sum(), min(BLOCKS, len(values)) + 1)
+        earned = np.interp(edges, np.cumsum([0, *spans]), np.cumsum([0, *(spans * values)]))
+        return np.diff(earned) / np.diff(edges), edges[1:]
+
+    @property
+    def constant_reward(self) -> bool:
+        return bool(commonest(self.rewards[0]).all())
+
+    @cached_property
+    def unfinished(self) -> float | None:
+        """If episodes have stopped ending, about how much each one in progress has earned."""
+        rewards, steps = self.rewards
+        if not len(self.lengths) or not len(rewards):
+            return None
+        since = self.run.steps - self.ends[-1]
+        length = since / (1 if self.run.own_loop else self.run.recipe.workers)
+        after = rewards[1:][steps[:-1] >= self.ends[-1]]
+        if since < self.run.steps / 5 or length < 3 * self.lengths[-2 * FEW :].max():
+            return None
+        return float(after.mean() * length) if len(after) else None
 
     def loss(self, names: list[str]) -> np.ndarray:
         return sum((self.updates[f"{name}_loss"] for name in names), np.zeros(self.updates.rows))
 
     @cached_property
     def alike(self) -> np.ndarray:
-        """For each episode, whether its return is the commonest one."""
-        levels, counts = np.unique(self.returns, return_counts=True)
-        return self.returns == (levels[counts.argmax()] if len(levels) else 0)
+        """For each episode, or each part of a run without episodes: whether it paid the usual.
+
+        Under a discount, the same reward is worth more if it comes sooner."""
+        if self.basis == "reward per step":
+            return commonest(self.rewards[0])
+        alike = commonest(self.returns)
+        if len(self.lengths) and self.returns[alike].any() and self.discounts:
+            usual = np.median(self.lengths[alike])
+            alike &= np.abs(self.lengths - usual) <= usual / 5
+        return alike
+
+    @property
+    def discounts(self) -> bool:
+        return getattr(self.run.agent, "discount", None) != 1
 
     @cached_property
     def first_weights(self) -> np.ndarray:
@@ -210,6 +319,10 @@ class Readings:
             sizes = np.array([np.abs(advantages[k]).mean() for k in rows])
             if abs(np.median(means / (sizes + 1e-30))) > 0.9 and not self.has("td_error"):
                 raise Unmeasured("advantages with no baseline hide the bonus in the policy's loss")
+            # A loss that is summed over the samples follows their mean advantage n times over.
+            summed = -loss[rows] / entropy / [advantages[k].size for k in rows]
+            if np.std(summed + means) < np.std(means) / 2:
+                weights = summed
             return weights + means, sizes
         if not self.has("td_error"):
             return weights, None
@@ -224,5 +337,21 @@ class Readings:
         return min(ends, key=lambda each: abs(each - update), default=None)
 
 
+def commonest(values: np.ndarray) -> np.ndarray:
+    """For each value, whether it is the commonest one, up to rounding."""
+    if not len(values):
+        return np.zeros(0, bool)
+    rounded = np.round(values / (np.abs(values).max() or 1), 5)
+    levels, counts = np.unique(rounded, return_counts=True)
+    return np.abs(rounded - levels[counts.argmax()]) < 1.5e-5
+
+
 def split(values: np.ndarray, parts: int = PARTS) -> list[np.ndarray]:
     return np.array_split(values, min(parts, len(values)))
+
+
+_NOTHING_RECORDED = (
+    "Too few returns or losses were recorded to tell whether it learned. Call "
+    "recorder.episode(total_reward) at the end of each episode, or recorder.before_step(loss) "
+    "before each step. With Stable-Baselines3, pass callback=recorder.sb3_callback() to learn."
+)

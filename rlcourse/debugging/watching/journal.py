@@ -28,6 +28,15 @@ from rlcourse.update.server import APPLIED, Receipt, Recipe, new_state
 _STAGES = (0.0, 0.1, 0.3, 0.8, 0.9, 1.0)  # your loop has no clock that we can read
 
 
+def one_number(value: Any, complaint: str) -> float:
+    """The number in `value`, which may be an array of any shape. `complaint` has {} for it."""
+    array = np.asarray(value)
+    if array.size != 1 or array.dtype.kind not in "biuf":
+        shown = f"an array of shape {array.shape}" if array.size != 1 else repr(value)
+        raise TypeError(complaint.replace("{}", shown))
+    return float(array.item())
+
+
 class Journal:
     """`weights` are the latest. `optimizers` are names, for the inspector."""
 
@@ -107,6 +116,7 @@ class Journal:
         batch: Mapping[str, Any],
         steps: int = 1,
         optimizer: int = 0,
+        signals: Mapping[str, float] | None = None,
     ) -> None:
         """A loss that this update lacks has the gradient 0, and the value NaN."""
         recording, table = self.recording, self.recording.table
@@ -136,16 +146,11 @@ class Journal:
         values = {name: losses.get(name, np.nan) for name in table.losses}
         measures = measure(values, rows, kept["clipped"], self.layout, with_fingerprints=False)
         others = {f"rate_{group}": rate for group, rate in enumerate(rates) if group}
+        others |= signals or {}
         recording.add(
             Push(optimizer, index, index, index, receipt, times, measures, kept, [], None, others)
         )
         self.weights = after
-
-    def check_signals(self, signals: Mapping[str, Any]) -> None:
-        for name, value in signals.items():
-            check_signal_name(name, self.table.losses)
-            if np.size(value) != 1 or np.asarray(value).dtype.kind not in "biuf":
-                raise TypeError(f"{name} must be one number, such as a mean, not {value!r}.")
 
     def log(self, signals: Mapping[str, Any]) -> None:
         if not self.table.rows:
@@ -153,25 +158,29 @@ class Journal:
                 "log adds numbers to the latest update, and there is none yet. Call it after the "
                 "optimizer's step and, without auto=True, call record first."
             )
-        self.check_signals(signals)
-        numbers = {name: np.asarray(value, float).item() for name, value in signals.items()}
+        numbers = {}
+        for name, value in signals.items():
+            check_signal_name(name, self.table.losses)
+            numbers[name] = one_number(value, name + " must be one number, such as a mean, not {}.")
         self.table.note(self.table.rows - 1, numbers)
 
-    def episode(self, total_reward: float) -> None:
+    def episode(self, total_reward: float, length: int = 0) -> None:
+        """A `length` of 0 is unknown."""
         self._catch_up()
-        self.recording.add(Episode(0, self.steps, float(total_reward), 0))
+        self.recording.add(Episode(0, self.steps, float(total_reward), int(length)))
 
     def add_steps(self, steps: int) -> None:
         self._catch_up()
         self._counted = (self._counted or 0) + int(steps)
         self.steps = max(self.steps, self._counted)
 
-    def run(self, name: str, seed: int) -> Run:
+    def run(self, name: str, seed: int, backward_passes: int) -> Run:
         self._catch_up()
         drop_unfinished(self.recording)
         self.recording.trim()
         state = new_state(self.weights, Recipe(no_clip(), SGD()))
         state.steps, task = self.steps, Task((), "float32", 0)
+        state.pushes = self.table.rows or backward_passes  # a loop may never call `step`
         recording = self.recording.continued()
         return Run(Sealed(None), task, self._recipe, state, recording, name=name, seed=seed)
 

@@ -7,7 +7,15 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from rlcourse.debugging.watching.keras_tap import TAPS, XLA, Tap, key_of, send, traced_with
+from rlcourse.debugging.watching.keras_tap import (
+    TAPS,
+    XLA,
+    Tap,
+    key_of,
+    send,
+    traced_with,
+    unwatched_optimizers,
+)
 from rlcourse.debugging.watching.loop import Hearer, Step, by_name, listed
 from rlcourse.machinery.settings import Missing
 from rlcourse.maths.clipping import ClipRule, clip_by_norm, shared_clip
@@ -96,11 +104,21 @@ class KerasLoop:
                 self._forget_fit()
         self._taps = []
 
-    def check(self) -> None:
-        if self._taps and not self.tracing():
-            counts = zip(self._inner, self._expected, strict=True)
-            if missed := sum(max(int(each.iterations) - expected, 0) for each, expected in counts):
-                self._hearer.warn(_MISSED.format(missed), "missed")
+    def check(self, thoroughly: bool = False) -> None:
+        if not self._taps or self.tracing():
+            return
+        counts = zip(self._inner, self._expected, strict=True)
+        if missed := sum(max(int(each.iterations) - expected, 0) for each, expected in counts):
+            self._hearer.warn(_MISSED.format(missed), "missed")
+        moved = thoroughly and not np.allclose(self.weights(), self._weights, equal_nan=True)
+        if moved and (names := unwatched_optimizers(set(self._places))):
+            self._hearer.warn(_REPLACED.format(listed(names)), "replaced")
+
+    def backward_passes(self) -> int:
+        return 0
+
+    def overflow(self) -> int:
+        return 0
 
     def admit(self, variables: list[Any]) -> None:
         """These are about to be trained."""
@@ -193,6 +211,10 @@ _ANOTHER = (
 _TRACED = (
     "{} was traced with this optimizer before the Recorder was made, so its steps will not be "
     "seen. Run its definition again, now that the Recorder is attached."
+)
+_REPLACED = (
+    "The weights have changed since the last recorded step, and another optimizer has trained them "
+    "({}). Its steps are not recorded. After replacing the optimizer, make a new Recorder."
 )
 _MISSED = (
     "The optimizer counts {:,} steps that the Recorder did not see. Unless a checkpoint was "

@@ -124,6 +124,19 @@ def traced_with(optimizer: Any) -> list[str]:
     return sorted({g.name for g in graphs if any(v.ref() == counter for v in g.variables)})
 
 
+def unwatched_optimizers(keys: set[Any]) -> list[str]:
+    """The names of the optimizers without a tap that have stepped any of these variables."""
+    found = [each for each in gc.get_objects() if issubclass(type(each), keras.Optimizer)]
+    return sorted(
+        type(each).__name__
+        for each in found
+        if getattr(each, "built", False)
+        and getattr(each, "inner_optimizer", each) not in TAPS
+        and keys & set(map(key_of, each._trainable_variables))
+        and int(each.iterations)
+    )
+
+
 def _is_tensor(value: Any) -> bool:
     return tf.is_tensor(value) or isinstance(value, keras.Variable)
 

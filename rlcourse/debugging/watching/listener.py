@@ -28,6 +28,10 @@ class _Notes:
     batch: dict[str, np.ndarray] = field(default_factory=dict)
     used_by: set[int] = field(default_factory=set)
 
+    @property
+    def is_empty(self) -> bool:
+        return self.loss is None and not self.gradients and not self.batch
+
 
 class Listener:
     """`names` has the name of each optimizer's loss, for steps that come with no other."""
@@ -40,6 +44,7 @@ class Listener:
         self.sees_backward, self.attached = sees_backward, True
         self.skipped, self.skipped_latest = 0, False
         self._notes, self._said = _Notes(), set[str]()
+        self._forgotten = 0  # the overflow whose notes were last dropped
 
     def warn(self, message: str, about: str = "") -> None:
         """Once for each message or, if that varies, for each subject."""
@@ -47,10 +52,17 @@ class Listener:
             self._said.add(about or message)
             warnings.warn(message, stacklevel=2)
 
-    def note(self, losses: Any, gradients: Mapping[str, Any], batch: Mapping[str, Any]) -> None:
-        """Several notes before one step add up, as accumulated gradients do."""
+    def note(
+        self, losses: Any, gradients: Mapping[str, Any], batch: Mapping[str, Any], overflow: int
+    ) -> None:
+        """Several notes before one step add up, as accumulated gradients do. Those of a gradient
+        that overflowed are dropped, since its step is skipped."""
         if self._notes.used_by:
             self._notes = _Notes()
+        if overflow and overflow != self._forgotten:
+            if self._notes.is_empty:  # this loop gives its notes after `backward`
+                return
+            self._notes, self._forgotten = _Notes(), overflow
         notes = self._notes
         for name, parts in gradients.items():
             flat = self.journal.flat(parts, f"of {name!r}")
@@ -78,6 +90,8 @@ class Listener:
             self.skipped_latest = not np.isfinite(squares).all()
             if self.skipped_latest:
                 self.skipped += 1
+                if journal.table.rows and not np.isfinite(step.after).all():
+                    journal.log({"skipped_steps": self.skipped})
                 self.warn(
                     f"After {journal.table.rows:,} updates, a step's gradient held NaN or "
                     "infinity, or was longer than 1e19. Your loop goes on, but such steps are not "
@@ -88,7 +102,7 @@ class Listener:
             self._compare(gradients, losses, step, bool(by_loss))
             journal.add_soon(
                 gradients, losses, step.clipped, step.before, step.after, step.rates, notes.batch,
-                1, step.optimizer,
+                1, step.optimizer, step.signals,
             )  # fmt: skip
 
     def _share(self, gradients: dict[str, np.ndarray], step: Step) -> dict[str, np.ndarray]:

@@ -21,6 +21,7 @@ class Step(NamedTuple):
     reach: Sequence[bool]  # for each variable, whether this optimizer could move it
     loss: float = np.nan
     averaged: int = 1  # the number of gradients whose mean the optimizer took
+    signals: Mapping[str, float] = {}  # of slips in the loop
 
 
 class Hearer(Protocol):
@@ -45,8 +46,15 @@ class Loop(Protocol):
     def attach(self, hearer: Hearer) -> None: ...
     def detach(self) -> None: ...
 
-    def check(self) -> None:
+    def check(self, thoroughly: bool = False) -> None:
         """Warn if steps have gone unseen."""
+
+    def backward_passes(self) -> int:
+        """How many gradients were computed, as far as that can be seen."""
+
+    def overflow(self) -> int:
+        """Not 0 if the latest gradient is not finite and has led to no step, as when a `GradScaler`
+        skips one. Each such gradient has its own number."""
 
     def tracing(self) -> bool:
         """Whether the caller is being compiled, so that its tensors have no values yet."""

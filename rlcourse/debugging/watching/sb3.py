@@ -1,6 +1,6 @@
 """A Stable-Baselines3 callback that tells a Recorder of steps, episodes and signals."""
 
-import warnings
+import math
 from typing import Any
 
 import numpy as np
@@ -24,10 +24,12 @@ class Reporter(BaseCallback):
         self._recorder, self._listener = recorder, listener
         self._journal = listener.journal
         self._signals: dict[str, Any] = {}
+        self._rewards: list[float] = []  # of each step since the latest round of updates
 
     def _on_training_start(self) -> None:
         env, self._rows = self.training_env, self._journal.table.rows
         self._monitored = is_vecenv_wrapped(env, VecMonitor) or env.env_is_wrapped(Monitor)[0]
+        self._episodes = np.zeros((env.num_envs, 2))  # return and length so far, without a Monitor
         trained = {id(each) for each in self.model.policy.parameters()}
         if not any(id(each) in trained for each in self._recorder.variables):
             raise ValueError(
@@ -38,13 +40,18 @@ class Reporter(BaseCallback):
     def _on_step(self) -> bool:
         if not self._listener.attached:
             return True
-        self._journal.add_steps(len(self.locals["dones"]))
-        for done, info in zip(self.locals["dones"], self.locals["infos"], strict=True):
+        normaliser = self.model.get_vec_normalize_env()
+        rewards = normaliser.get_original_reward() if normaliser else self.locals["rewards"]
+        self._journal.add_steps(len(rewards))
+        self._rewards.append(float(rewards.mean()))
+        for k, info in enumerate(self.locals["infos"]):
             if "episode" in info:
-                self._journal.episode(info["episode"]["r"])
-            elif done and not self._monitored:
-                self._monitored = True  # say it once
-                warnings.warn("To record returns, wrap this VecEnv in VecMonitor.", stacklevel=2)
+                self._journal.episode(info["episode"]["r"], info["episode"]["l"])
+            elif not self._monitored:
+                self._episodes[k] += rewards[k], 1
+                if self.locals["dones"][k]:
+                    self._journal.episode(*self._episodes[k])
+                    self._episodes[k] = 0
         return True
 
     def _on_rollout_end(self) -> None:
@@ -55,6 +62,7 @@ class Reporter(BaseCallback):
     def _on_rollout_start(self) -> None:
         if self._rows == self._journal.table.rows or not self._listener.attached:
             return
+        self._note_rewards()
         self._rows, signals = self._journal.table.rows, dict(self._signals)
         for path, value in self.logger.name_to_value.items():
             group, _, name = path.partition("/")
@@ -65,6 +73,14 @@ class Reporter(BaseCallback):
             else:
                 signals[_KNOWN.get(name, f"sb3_{name}")] = value
         self._recorder.log(**signals)
+
+    def _note_rewards(self) -> None:
+        """A long rollout is shared out among its round's updates, so that a few give a curve."""
+        table, rewards = self._journal.table, self._rewards
+        parts = min(table.rows - self._rows, math.ceil(len(rewards) / 100))
+        for k, part in enumerate(np.array_split(rewards, parts) if parts else ()):
+            table.note(self._rows + k, {"reward_per_step": part.mean()})
+        rewards.clear()
 
     def _on_training_end(self) -> None:
         self._on_rollout_start()

@@ -4,14 +4,19 @@ PyTorch leaves both kinds of hook out of copies and saved files. Only someone wh
 PyTorch optimizer imports this file.
 """
 
-from collections.abc import Callable, Mapping
+import inspect
+import weakref
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
+from torch.optim.optimizer import register_optimizer_step_pre_hook
+from torch.utils.hooks import unserializable_hook
 
 from rlcourse.debugging.watching.loop import Hearer, Step, by_name, listed, mapped
+from rlcourse.debugging.watching.torch_gradients import GradientHistory
 from rlcourse.maths.clipping import ClipRule
 from rlcourse.update.layout import Layout
 
@@ -33,7 +38,8 @@ class TorchLoop:
             )
         outside = [each for key, each in held.items() if key not in named]
         named |= {id(each): (f"outside_{k}", "value", each) for k, each in enumerate(outside)}
-        self._left_out = [each for key, each in named.items() if key not in held]
+        known = _unregistered(by_name(model)) | named
+        self._left_out = {key: each for key, each in known.items() if key not in held}
         watched = [each for key, each in named.items() if key in held]
         for layer, name, each in watched:
             if torch.nn.parameter.is_lazy(each):
@@ -45,7 +51,9 @@ class TorchLoop:
         self._places = {id(each): place for place, each in enumerate(self.variables)}
         self._dtype = np.float64 if any(v.dtype == torch.float64 for v in held.values()) else "f"
         self._handles: list[Any] = []
-        self._computed: list[dict[int, Any]] = [{} for _ in optimizers]  # since each one's step
+        self._history = GradientHistory(self.variables, len(optimizers), self._part)
+        self._met = weakref.WeakSet(optimizers)
+        self._successors: weakref.WeakSet[Any] = weakref.WeakSet()  # that have not yet stepped
         self._begun: dict[int, Step] = {}
         self._views: tuple[list[int], list[np.ndarray]] = [], []  # addresses, and arrays there
 
@@ -59,8 +67,7 @@ class TorchLoop:
         return self._joined(parts)
 
     def rates(self, optimizer: int) -> list[float]:
-        rates = [group.get("lr") for group in self.optimizers[optimizer].param_groups]
-        return [np.nan if rate is None else float(rate) for rate in rates]
+        return _rates(self.optimizers[optimizer])
 
     def as_the_optimizer_clips(self, gradient: np.ndarray) -> np.ndarray:
         return gradient
@@ -95,31 +102,68 @@ class TorchLoop:
                 "This optimizer takes no hooks. If it wraps another, as Accelerate's does, pass "
                 "that one: optimizer.optimizer."
             )
-        self._hearer, uncompiled = hearer, torch.compiler.disable
+        self._hearer = hearer
         for place, each in enumerate(self.variables):
             frozen = not each.requires_grad  # it may be thawed later, and takes no hook until then
             if each.is_floating_point():
-                hook = partial(self._after_backward, place)
-                self._handles.append(each.requires_grad_().register_post_accumulate_grad_hook(hook))
+                before = partial(self._history.before_backward, place)
+                after = partial(self._history.after_backward, place)
+                each.requires_grad_()
+                self._handles.append(each.register_hook(unserializable_hook(before)))
+                self._handles.append(each.register_post_accumulate_grad_hook(after))
                 each.requires_grad_(not frozen)
         for k, each in enumerate(self.optimizers):
-            self._handles.append(each.register_step_pre_hook(partial(uncompiled(self._begin), k)))
-            self._handles.append(each.register_step_post_hook(partial(uncompiled(self._end), k)))
+            self._watch(k, each)
+        if not _GLOBAL_HOOK:
+            _GLOBAL_HOOK.append(register_optimizer_step_pre_hook(_before_any_step))
+        _ATTACHED.append(self)
 
     def detach(self) -> None:
         while self._handles:
             self._handles.pop().remove()
-        self._computed, self._begun = [{} for _ in self.optimizers], {}
+        self._begun = {}
+        for computed in self._history.computed:
+            computed.clear()
+        _ATTACHED.remove(self)
+        if not _ATTACHED:
+            _GLOBAL_HOOK.pop().remove()
 
-    def check(self) -> None:
+    def check(self, thoroughly: bool = False) -> None:
         """No step escapes the hooks."""
 
-    def _after_backward(self, place: int, parameter: Any) -> None:
-        """Clipping works in place, so this is the only time to see the gradient without it."""
-        if parameter.grad is not None:  # another hook may have stepped and cleared it
-            gradient = self._part(parameter.grad).tobytes()
-            for computed in self._computed:
-                computed[place] = gradient
+    def backward_passes(self) -> int:
+        return max(self._history.passes)
+
+    def overflow(self) -> int:
+        return self._history.overflow()
+
+    def meet(self, other: Any) -> None:
+        """An optimizer is about to step. If it has taken over from one of ours, watch it too."""
+        if other in self._met:
+            return
+        self._met.add(other)
+        taken_up = [self._left_out.pop(id(each), None) for each in _held(other)]
+        theirs = set(self._places_of(other))
+        has_own_recorder = any(other in loop.optimizers for loop in list(_ATTACHED))
+        wrapped = any(_wraps(other, each) or _wraps(each, other) for each in self.optimizers)
+        if has_own_recorder or wrapped or not (theirs or any(taken_up)):
+            return
+        ours = [set(self._places_of(each)) for each in self.optimizers]
+        k = min(range(len(ours)), key=lambda k: len(ours[k] ^ theirs))
+        if theirs >= ours[k] or (theirs and theirs <= ours[k] and not any(taken_up)):
+            self._watch(k, other)  # PyTorch runs an optimizer's own hooks after the global ones
+            self._successors.add(other)
+            self._hearer.warn(_REPLACED.format(type(other).__name__), "replaced")
+        else:
+            self._hearer.warn(_OTHER.format(type(other).__name__), "other")
+
+    def _watch(self, k: int, optimizer: Any) -> None:
+        begin, end = (partial(torch.compiler.disable(hook), k) for hook in (self._begin, self._end))
+        self._handles.append(optimizer.register_step_pre_hook(begin))
+        self._handles.append(optimizer.register_step_post_hook(end))
+
+    def _places_of(self, optimizer: Any) -> list[int]:
+        return [self._places[id(each)] for each in _held(optimizer) if id(each) in self._places]
 
     def _begin(self, k: int, optimizer: Any, args: Any, options: dict[str, Any]) -> Any:
         """A closure computes the gradient inside `step`. Its first call is the one at the weights
@@ -127,7 +171,7 @@ class TorchLoop:
         self._begun.pop(k, None)
         closure = args[1] if len(args) > 1 else options.get("closure")
         if not callable(closure):
-            self._read(k)
+            self._read(k, optimizer)
             return None
 
         def watched() -> Any:
@@ -137,37 +181,44 @@ class TorchLoop:
             finally:
                 self.repeating = False
             if k not in self._begun:
-                self._read(k, loss)
+                self._read(k, optimizer, loss)
             return loss
 
         if len(args) > 1:
             return (optimizer, watched, *args[2:]), options
         return args, options | {"closure": watched}
 
-    def _read(self, k: int, loss: Any = None) -> None:
-        optimizer, reach, used = self.optimizers[k], [False] * len(self.variables), {}
-        for each in _held(optimizer):
-            if (place := self._places.get(id(each))) is None:
-                self._hearer.warn(_ADDED)
-                continue
-            reach[place] = True
-            if each.grad is not None:
-                used[place] = self._part(each.grad)
-        if idle := [f"{a}.{b}" for a, b, each in self._left_out if each.grad is not None]:
-            self._hearer.warn(_IDLE.format(listed(idle)), "idle")
-        # A gradient that was assigned by hand has not come through `_after_backward`.
-        computed = self._flat({at: self._computed[k].get(at, each) for at, each in used.items()})
-        clipped = self._flat(used)
-        if (scale := getattr(optimizer, "grad_scale", None)) is not None:
-            clipped /= float(scale)  # a fused optimizer undoes GradScaler's factor itself
+    def _read(self, k: int, optimizer: Any, loss: Any = None) -> None:
+        held = self._places_of(optimizer)
+        if len(held) < len(_held(optimizer)):
+            self._hearer.warn(_ADDED)
+        gradients = {place: self.variables[place].grad for place in held}
+        given = {at: self._part(each) for at, each in gradients.items() if each is not None}
+        clipped = self._flat(given)
+        if (pending := getattr(optimizer, "grad_scale", None)) is not None:
+            clipped /= float(pending)  # a fused optimizer undoes GradScaler's factor itself
+        # A gradient that was assigned by hand has not come through `backward`.
+        computed = self._history.computed[k]
+        gradient = self._flat({at: computed.get(at, each) for at, each in given.items()})
+        gradient /= _loss_scale() if computed else float(pending or 1)
+
+        signals = self._history.slips(k, held, given, clipped)
+        if idle := [f"{a}.{b}" for a, b, each in self._left_out.values() if each.grad is not None]:
+            self._hearer.warn(_IDLE.format(listed(idle)), "other")
+            signals["omitted_parameters"] = len(idle)
         value = np.ravel(_array(loss) if torch.is_tensor(loss) else loss)
         loss = float(value[0]) if value.size == 1 and value.dtype.kind == "f" else np.nan
-        before = self.weights()
-        self._begun[k] = Step(k, computed, clipped, before, before, self.rates(k), reach, loss)
+        before, reach = self.weights(), [place in gradients for place in range(len(self.variables))]
+        self._begun[k] = Step(
+            k, gradient, clipped, before, before, _rates(optimizer), reach, loss, signals=signals
+        )
 
-    def _end(self, k: int, *_: Any) -> None:
-        self._computed[k].clear()
+    def _end(self, k: int, optimizer: Any, *_: Any) -> None:
+        self._history.stepped(k, self._places_of(optimizer))
         if step := self._begun.pop(k, None):  # a subclass's step calls the hooks twice
+            if optimizer in self._successors and optimizer.state:  # plain SGD has none to lose
+                self._successors.remove(optimizer)
+                step = step._replace(signals={**step.signals, "new_optimizer": 1})
             self._hearer.step(step._replace(after=self.weights()))
 
     def _part(self, tensor: Any) -> np.ndarray:
@@ -181,6 +232,35 @@ class TorchLoop:
 
     def _joined(self, parts: list[Any]) -> np.ndarray:
         return np.frombuffer(bytearray().join(parts), self._dtype)
+
+
+_ATTACHED: list[TorchLoop] = []
+_GLOBAL_HOOK: list[Any] = []  # its handle, while any loop is attached
+
+
+@torch.compiler.disable
+def _before_any_step(optimizer: Any, *_: Any) -> None:
+    for loop in list(_ATTACHED):
+        loop.meet(optimizer)
+
+
+def _wraps(outer: Any, inner: Any) -> bool:
+    """As Lookahead or SAM does. The two then take one step together."""
+    return any(each is inner for each in vars(outer).values())
+
+
+def _loss_scale() -> float:
+    """The factor of the `GradScaler` whose `step` is calling the optimizer's, or 1. An optimizer
+    has no reference to its scaler, so it is looked for in the call stack."""
+    frame = inspect.currentframe()
+    while frame and frame.f_code is not torch.amp.GradScaler.step.__code__:
+        frame = frame.f_back
+    return frame.f_locals["self"].get_scale() if frame else 1.0
+
+
+def _rates(optimizer: Any) -> list[float]:
+    rates = [group.get("lr") for group in optimizer.param_groups]
+    return [np.nan if rate is None else float(rate) for rate in rates]
 
 
 def _array(tensor: Any) -> np.ndarray:
@@ -213,9 +293,41 @@ def _parameters(models: Mapping[str, Any]) -> dict[int, tuple[str, str, Any]]:
     return found
 
 
+def _unregistered(models: Mapping[str, Any]) -> dict[int, tuple[str, str, Any]]:
+    """As `_parameters`, for what `model.parameters()` misses: layers in a plain list or dict, and
+    tensors that are no `nn.Parameter`."""
+    found: dict[int, tuple[str, str, Any]] = {}
+    for model in models.values():
+        for module in model.modules() if isinstance(model, torch.nn.Module) else ():
+            for name, each in _attributes(module):
+                is_leaf = torch.is_tensor(each) and each.requires_grad and each.is_leaf
+                if is_leaf or isinstance(each, torch.nn.Module):
+                    found |= _parameters({name: each})
+    return found
+
+
+def _attributes(module: Any) -> Iterator[tuple[str, Any]]:
+    for name, value in vars(module).items():
+        if name in ("_modules", "_parameters"):  # those that are registered
+            continue
+        if isinstance(value, list | tuple | dict):
+            items = value.items() if isinstance(value, dict) else enumerate(value)
+            yield from ((f"{name}.{key}", each) for key, each in items)
+        else:
+            yield name, value
+
+
 _ADDED = (
     "The optimizer has gained parameters since the Recorder was made, and those are not recorded. "
-    "Make a new Recorder after add_param_group."
+    "Make a new Recorder after add_param_group, or after replacing the optimizer."
+)
+_REPLACED = (
+    "The optimizer was replaced by a new {}, whose steps are recorded too. It starts without the "
+    "old one's momentum and running averages. If both are in use, pass the Recorder a list of both."
+)
+_OTHER = (
+    "Another optimizer, a {}, trains some of the model's parameters, and its steps are not "
+    "recorded. Pass the Recorder a list of all the optimizers."
 )
 _IDLE = (
     "These parameters have gradients, but none of the Recorder's optimizers holds them, so they "

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from rlcourse.recording.own_loop import total_loss
-from rlcourse.views.curves import smooth
+from rlcourse.views.curves import learning_measure, smooth
 from rlcourse.views.handed import Run
 from rlcourse.views.inspector.scenes import rounded
 
@@ -14,12 +14,10 @@ _FLOORS = {"explained_variance": -1.0}  # it has no lower bound, and all that ma
 
 
 def learning_curve(run: Run) -> dict[str, Any]:
-    """The smoothed return against steps or, if no episode has ended, the total loss."""
-    label, steps, values = "return", run.episode_steps, run.episode_returns
+    """The smoothed return against steps or, if no episode has ended, what stands in for it."""
+    label, steps, values = learning_measure(run)
     if not len(values):
         label, steps, values = "loss", run.updates.steps, total_loss(run.updates)
-    if np.isnan(values).all():  # a Recorder that was given no losses
-        label, values = "gradient", run.updates.sum_norm
     kept = np.unique(np.linspace(0, len(values) - 1, 400).round().astype(int))
     values = np.nan_to_num(smooth(values)[kept])
     references = run.reference_returns if label == "return" else {}
@@ -27,6 +25,7 @@ def learning_curve(run: Run) -> dict[str, Any]:
     return {
         "name": "",
         "label": label,
+        "title": "Learning curve" if label == "return" else label.capitalize(),
         "steps": steps[kept].tolist(),
         "values": values.tolist(),
         "axis": [float(min(levels)), float(max(levels))],

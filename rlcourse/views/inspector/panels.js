@@ -31,14 +31,15 @@ const PANELS = {
 
 /** Fill `board` with the named panels, unless the `old` ones are the same. */
 export function layOut(board, run, names, actions, old) {
-  const key = JSON.stringify([names, run.signals?.map(({ name }) => name)]);
+  const key = JSON.stringify([names, run.curve?.title, run.signals?.map(({ name }) => name)]);
   if (board.dataset.key === key) return old;
   board.dataset.key = key;
   board.replaceChildren();
   const single = names.length <= 2 || new Set(names.map((name) => PANELS[name][3])).size === 1;
   const rows = (single ? [0] : [0, 1]).map(() => html(board, "div", { class: "panels" }));
   return names.map((name) => {
-    const [title, draw, share, row] = PANELS[name];
+    const [usual, draw, share, row] = PANELS[name];
+    const title = name === "curve" ? run.curve.title : usual;
     const width = single && name === "timeline" ? 1.9 : share;
     const least = width * (OF_THE_AGENT.includes(name) && row ? 160 : 130);
     const holder = html(rows[single ? 0 : row], "section", { "data-panel": name, style: `flex:${width} 1 ${least}px` });
