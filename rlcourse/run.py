@@ -288,7 +288,7 @@ class Run:
 
     def to_dataframe(self) -> Any:
         """`updates` as a pandas DataFrame."""
-        return exports.dataframe(self)
+        return exports.dataframe(self.updates)
 
     def to_tensorboard(self, folder: FilePath) -> None:
         """Write the returns and the columns of `updates`, for `tensorboard --logdir`."""

@@ -538,19 +538,36 @@ def env():
 """
 
 
-@pytest.mark.parametrize("own_layer", [False, True])
-def test_a_keras_model_in_the_environment_keeps_its_weights_or_warns(own_layer):
-    cell = notebook(WORLD_MODEL)
-    last = (
-        eval("keras.layers.Lambda(lambda x: tf.abs(x))", cell) if own_layer else keras.layers.ReLU()
-    )
-    dense = keras.layers.Dense(1, use_bias=False, kernel_initializer="ones")
-    cell["model"] = keras.Sequential([keras.Input((1,)), dense, last])
+class Scaled(keras.Model):
+    def __init__(self, factor=1.0, **options):
+        super().__init__(**options)
+        self.dense, self.factor = ones_layer(), factor
+
+    def call(self, x):
+        return self.factor * self.dense(x)
+
+
+def ones_layer():
+    return keras.layers.Dense(1, use_bias=False, kernel_initializer="ones")
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize("kind", ["stock", "Lambda", "own layer", "subclass", "not copyable"])
+def test_a_keras_model_in_the_environment_keeps_its_weights_or_warns(kind):
+    cell, own = notebook(WORLD_MODEL), Scaled()
+    layers = {
+        "stock": [ones_layer()],
+        "Lambda": [ones_layer(), eval("keras.layers.Lambda(lambda x: tf.abs(x))", cell)],
+        "own layer": [own],
+    }
+    cell["model"] = keras.Sequential([keras.Input((1,)), *layers[kind]]) if kind in layers else own
     run = train(TINY, cell["env"], 4, workers=1)
     assert run.evaluate(1)[0] == 2
     cell["model"].set_weights([np.full((1, 1), 5.0)])
-    if own_layer:
-        with pytest.warns(UserWarning, match="has changed since training"):
+    own.factor = 3.0
+    if kind == "not copyable":
+        own.dense.activation = keras.activations.tanh
+        with pytest.warns(UserWarning, match="has changed since training.*other outputs"):
             run.evaluate(1)
     else:
         assert run.evaluate(1)[0] == 2

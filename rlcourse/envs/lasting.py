@@ -7,6 +7,7 @@ no reset undoes is carried over to the new one.
 import collections
 import contextlib
 import io
+import os
 import pickle
 import random
 import types
@@ -64,21 +65,31 @@ def carry(env: gym.Env, carried: Carried) -> None:
     for path, (first, last) in carried.items():
         where, _, name = path.rpartition("/")
         if where in holders and first in (None, now.get(path)):
-            holders[where][name] = pickle.loads(last)
+            value = pickle.loads(last)
+            is_text = isinstance(holders[where].get(name), str | bytes | os.PathLike)
+            if not (is_text and _is_number(value)):  # a file's number never replaces a path
+                holders[where][name] = value
 
 
 def as_numbers(carried: Carried) -> dict[str, Any]:
     """The part that a file can hold: numbers and arrays."""
     values = {path: pickle.loads(last) for path, (_, last) in carried.items()}
-    numbers = (int, float, np.number, np.bool_, np.ndarray)
     return {
         path: value.item() if isinstance(value, np.generic) else value
         for path, value in values.items()
-        if isinstance(value, numbers) and np.asarray(value).dtype.kind in "biuf"
+        if _is_number(value)
     }
 
 
+def _is_number(value: Any) -> bool:
+    numbers = (int, float, np.number, np.bool_, np.ndarray)
+    return isinstance(value, numbers) and np.asarray(value).dtype.kind in "biuf"
+
+
 def from_numbers(numbers: dict[str, Any]) -> Carried:
+    """They may come from anyone's file, where text could name a program or a path."""
+    if not all(map(_is_number, numbers.values())):
+        raise ValueError("an environment's state that is not a number")
     return {str(path): (None, _Plain.dumps(value)) for path, value in numbers.items()}
 
 

@@ -183,8 +183,8 @@ class KeptEnv:
             _mask_not_given(None)
         if self._given is None:
             raise LookupError(
-                f"This run's environment ({self.name or 'your own'}) was made or changed by code, "
-                "and a saved file holds none. Pass it back: rl.load(path, env=...)."
+                f"This run's environment ({self.name or 'your own'}) needs code or a path that a "
+                "saved file cannot give. Pass it back: rl.load(path, env=...)."
             )
         if self._given.shares(gym.Env):
             if self.in_use:

@@ -2,19 +2,27 @@
 
 import dataclasses
 import json
+import sys
 import types
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.envs.registration import EnvSpec
 
 from rlcourse.envs.making import EnvSource
 from rlcourse.envs.reading import Reading
 from rlcourse.envs.spaces import Adapted
 from rlcourse.envs.trying import trace
+from rlcourse.recording.sealing import is_own
 
 Description = dict[str, Any]
+
+# The ids that these packages register start no program, and take no path as a number.
+_TRUSTED = ("rlcourse.envs.", "gymnasium.envs.")
+_TAKE_TEXT = ("rlcourse.envs.", "gymnasium.envs.toy_text.")  # it is a map or an option's name
 
 
 def described(env: Adapted) -> Description | None:
@@ -31,9 +39,48 @@ def described(env: Adapted) -> Description | None:
 
 
 def source_of(description: Description, reading: Reading) -> EnvSource:
-    # Only an id that is registered here: Gymnasium would import a module named in any other.
-    settings = {key: description[key] for key in ("kwargs", "max_episode_steps")}
-    return EnvSource(dataclasses.replace(gym.registry[description["id"]], **settings), reading)
+    """The description may come from anyone's file, so it chooses no program and no path.
+
+    It can name only an id that is registered here for Gymnasium's, the course's or the user's own
+    code. It can change only numeric arguments, except where no text is ever taken for a path.
+    """
+    spec = gym.registry[description["id"]]  # gym.spec and gym.make would import a module
+    module, limit = _module_of(spec), description["max_episode_steps"]
+    if not (module.startswith(_TRUSTED) or _is_users(module)):
+        raise ValueError(f"A file cannot choose {spec.id}, which belongs to another package.")
+    arguments = {name: value for name, value in spec.kwargs.items() if name != "render_mode"}
+    for name, value in description["kwargs"].items():
+        if name in arguments and _as_json(value) == _as_json(arguments[name]):
+            continue
+        is_number = _is_numeric(value) and _is_numeric(arguments.get(name))
+        if name == "render_mode" or not (is_number or module.startswith(_TAKE_TEXT)):
+            raise ValueError(f"A file cannot choose the {name} of {spec.id}.")
+        arguments[name] = value
+    return EnvSource(dataclasses.replace(spec, kwargs=arguments, max_episode_steps=limit), reading)
+
+
+def _module_of(spec: EnvSpec) -> str:
+    if isinstance(spec.entry_point, str):
+        return spec.entry_point.partition(":")[0]
+    make = spec.entry_point.func if isinstance(spec.entry_point, partial) else spec.entry_point
+    return getattr(make, "__module__", "")
+
+
+def _is_users(module: str) -> bool:
+    """A notebook, a script, or a part of a package of the user's that is already imported."""
+    package = sys.modules.get(module) or sys.modules.get(module.partition(".")[0])
+    return module == "__main__" or (package is not None and is_own(package))
+
+
+def _is_numeric(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return all(map(_is_numeric, value))
+    return value is None or isinstance(value, int | float)
+
+
+def _as_json(value: Any) -> str:
+    """In which a tuple equals the list that a file has for it."""
+    return json.dumps(value, default=repr)
 
 
 def checked_description(make: Callable[[], Adapted]) -> Description | None:

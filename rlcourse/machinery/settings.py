@@ -81,6 +81,8 @@ class Decoder:
             return self._supplied(Missing(str(stored["missing"]), name, settings), leg)
         if "rule" in stored:
             return stock.RULES[stored["rule"]](*(self(each, leg) for each in stored["arguments"]))
+        if stored["class"] == "Ray" and not stored["settings"]:  # a file never starts a cluster
+            return self._supplied(Missing("runner", "Ray"), leg)
         if "address" in stored["settings"]:  # a file never says where to connect
             raise ValueError("an unknown kind of setting, 'address'")
         arguments = {name: self(value, leg) for name, value in stored["settings"].items()}

@@ -10,7 +10,7 @@ import secrets
 import stat
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -23,6 +23,8 @@ from rlcourse.recording.upgrades import UPGRADES
 FORMAT, VERSION = "rlcourse run", 4
 MOST_TEXT = 64_000_000  # bytes of JSON; a run of a million updates has about 5 MB
 FilePath = str | os.PathLike[str]
+_DOCUMENTS = (".ipynb", ".py", ".md", ".csv", ".html", ".gif", ".pdf")  # no saved run ends so
+_START = 1_000_000  # bytes of a file that tell its kind
 
 
 @contextmanager
@@ -46,8 +48,30 @@ def replacing(path: FilePath) -> Iterator[IO[bytes]]:
         partial.unlink(missing_ok=True)
 
 
+def check_replaceable(path: FilePath, kind: str, is_same_kind: Callable[[bytes], bool]) -> None:
+    """Refuse a path at which there is a file of another kind, going by its content."""
+    target = Path(path).expanduser()
+    if not target.exists() or target.is_dir():
+        return
+    if target.is_file():
+        with target.open("rb") as file:
+            start = file.read(_START)
+        if not start or is_same_kind(start):
+            return
+    raise FileExistsError(
+        f"{path} exists, and is not {kind}, so it was left as it is. Choose another name, or "
+        "delete that file first."
+    )
+
+
 def write(path: FilePath, content: dict[str, Any]) -> None:
     """Write nested dicts and lists of numbers, text and NumPy arrays."""
+    if (name := Path(path)).suffix.lower() in _DOCUMENTS:
+        raise ValueError(
+            f"This writes a saved run, so {name.name} would not be what its name says. Name it "
+            f"{name.stem}.rlrun."
+        )
+    check_replaceable(path, "a saved run", _is_saved_run)
     arrays: list[np.ndarray] = []
 
     def refer(value: Any) -> Any:
@@ -66,6 +90,17 @@ def write(path: FilePath, content: dict[str, Any]) -> None:
         archive.writestr("run.json", text)
         for number, array in enumerate(arrays):
             archive.writestr(f"arrays/{number}", array.tobytes())
+
+
+def _is_saved_run(start: bytes) -> bool:
+    """By the zip's first member, so that a run that was cut off in copying can be saved again."""
+    if start[:4] != b"PK\x03\x04" or start[30:38] != b"run.json":
+        return False
+    try:
+        text = zlib.decompressobj(-zlib.MAX_WBITS).decompress(start[38:], 100)
+    except zlib.error:
+        return False
+    return f'"{FORMAT}"'.encode() in text
 
 
 @contextmanager

@@ -28,21 +28,55 @@ class KeptModel:
     def as_it_was(self) -> Any:
         if self.unchanged():
             return self.model
-        kinds = {type(layer) for layer in _layers(self.model)}
-        if hasattr(self.model, "layers") and all(map(_is_keras_own, kinds)):
-            import keras
-
-            before = random.getstate()  # new layers draw their seeds from it
-            twin = keras.models.clone_model(self.model)
+        before = random.getstate()  # new layers draw their seeds from it
+        try:
+            twin = _copy_of(self.model)
+            _set(twin, self.weights, self.numbers)
+        except Exception as error:  # the user's layers may raise anything
+            warnings.warn(
+                f"This run's code uses the Keras model {self.model.name!r}, which has changed "
+                f"since training and cannot be copied ({str(error)[:200]}). It is used as it is "
+                "now. Give its layers a get_config that returns all their arguments.",
+                stacklevel=2,
+            )
+            return self.model
+        finally:
             random.setstate(before)
-            twin.set_weights(self.weights)
+        return twin
+
+
+def _copy_of(model: Any) -> Any:
+    """The user's own layers are made anew from their arguments, so such a copy is checked."""
+    import keras
+
+    def new(layer: Any) -> Any:
+        if isinstance(layer, keras.layers.Lambda):  # its config would lose the function's globals
+            return layer
+        return type(layer).from_config(layer.get_config())
+
+    if inputs := getattr(model, "inputs", None):
+        twin = keras.models.clone_model(model, clone_function=new, recursive=True)
+        if all(_is_keras_own(type(layer)) for layer in _layers(model)):
             return twin
-        warnings.warn(
-            f"This run's code uses the Keras model {self.model.name!r}, which has changed since "
-            "training and has layers that cannot be copied. It is used as it is now.",
-            stacklevel=2,
-        )
-        return self.model
+        shapes = [each.shape for each in inputs]
+    else:
+        twin, built = new(model), model.get_build_config()
+        shapes = list(built.get("shapes_dict", built).values())
+    rng = np.random.default_rng(0)
+    sample = [rng.random([size or 1 for size in shape], np.float32) for shape in shapes]
+    arguments = [sample] if inputs and len(sample) > 1 else sample
+    twin(*arguments)  # this builds it
+    _set(twin, model.get_weights(), _numbers(model))
+    outputs = (keras.tree.flatten(each(*arguments)) for each in (model, twin))
+    if not all(map(np.array_equal, *outputs)):
+        raise ValueError("a copy gives other outputs")
+    return twin
+
+
+def _set(model: Any, weights: list[np.ndarray], numbers: list[dict[str, Any]]) -> None:
+    model.set_weights(weights)
+    for layer, attributes in zip(_own_layers(model), numbers, strict=True):
+        vars(layer).update(attributes)
 
 
 def is_self_contained_layer(kind: type) -> bool:
@@ -74,17 +108,20 @@ def is_self_contained_layer(kind: type) -> bool:
 
 
 def _is_keras_own(kind: type) -> bool:
-    return kind.__module__.startswith("keras.") and kind.__name__ != "Lambda"
+    return kind.__module__.startswith("keras.")
 
 
 def _layers(layer: Any) -> list[Any]:
     return [layer, *(each for inner in getattr(layer, "layers", ()) for each in _layers(inner))]
 
 
+def _own_layers(model: Any) -> list[Any]:
+    return [layer for layer in _layers(model) if not _is_keras_own(type(layer))]
+
+
 def _numbers(model: Any) -> list[dict[str, Any]]:
     """What the user has set on layers of their own."""
     return [
         {k: v for k, v in vars(layer).items() if type(v) in (int, float, str) and k[0] != "_"}
-        for layer in _layers(model)
-        if not _is_keras_own(type(layer))
+        for layer in _own_layers(model)
     ]

@@ -10,7 +10,9 @@ import enum
 import functools
 import io
 import marshal
+import os
 import pickle
+import re
 import sys
 import sysconfig
 import types
@@ -199,7 +201,12 @@ def is_own(module: types.ModuleType) -> bool:
     if name.partition(".")[0] in _NEVER_OWN:
         return False
     if isinstance(file, str):
-        return file.endswith(".py") and not is_installed(file)
+        if not file.endswith(".py") or is_installed(file):
+            return False
+        folder = file
+        for _ in range(1 + name.count(".") + ("__path__" in attributes)):
+            folder = os.path.dirname(folder)
+        return name.partition(".")[0] not in _installed_in(folder)
     is_folder = isinstance(attributes.get("__loader__"), NamespaceLoader)
     return is_folder and not any(map(is_installed, folders_of(module)))
 
@@ -216,6 +223,13 @@ def folders_of(package: types.ModuleType) -> list[str]:
 def is_installed(path: str) -> bool:
     in_packages = not {"site-packages", "dist-packages"}.isdisjoint(Path(path).parts)
     return in_packages or Path(path).is_relative_to(sysconfig.get_path("stdlib"))
+
+
+@functools.cache
+def _installed_in(folder: str) -> set[str]:
+    """The packages that `pip install --target` has put there."""
+    records = (each.read_text("utf-8") for each in Path(folder).glob("*.dist-info/RECORD"))
+    return {re.split("[/.]", line)[0] for record in records for line in record.splitlines()}
 
 
 def _fill(made: Any, attributes: dict[str, Any]) -> None:

@@ -6,7 +6,7 @@ number plus its kind. A record is an event's length and the event, each followed
 
 import struct
 from collections.abc import Iterable, Sequence
-from typing import BinaryIO
+from typing import IO
 
 import numpy as np
 
@@ -14,7 +14,7 @@ _AT_ONCE = 4096  # events
 
 
 def write_events(
-    file: BinaryIO, when: float, events: Sequence[tuple[int, Iterable[tuple[str, float]]]]
+    file: IO[bytes], when: float, events: Sequence[tuple[int, Iterable[tuple[str, float]]]]
 ) -> None:
     """Each event is a step, and its scalars as (tag, value)."""
     clock = b"\x09" + struct.pack("<d", when)
@@ -41,7 +41,7 @@ def _varint(number: int) -> bytes:
     return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + _varint(number >> 7)
 
 
-def _write_records(file: BinaryIO, events: list[bytes]) -> None:
+def _write_records(file: IO[bytes], events: list[bytes]) -> None:
     pieces = [piece for each in events for piece in (struct.pack("<Q", len(each)), each)]
     for piece, checksum in zip(pieces, _checksums(pieces).tolist(), strict=True):
         file.write(piece + struct.pack("<I", checksum))

@@ -258,18 +258,30 @@ def draw_comparison(comparison: Comparison, ax: Axes | None = None) -> Figure:
         style = series_style(i)
         mean, low, high = comparison.band(name)
         ax.plot(comparison.steps, mean, label=literal(name), **style)
-        # A t interval can reach past every return that occurred; the picture need not.
-        low, high = (np.clip(edge, np.nanmin(curves), np.nanmax(curves)) for edge in (low, high))
-        ax.fill_between(comparison.steps, low, high, color=style["color"], alpha=0.13, lw=0)
+        if np.isfinite(low).any():  # one seed has no interval, and a missing curve no mean
+            # A t interval can reach past every return that occurred; the picture need not.
+            low, high = np.clip([low, high], np.nanmin(curves), np.nanmax(curves))
+            ax.fill_between(comparison.steps, low, high, color=style["color"], alpha=0.13, lw=0)
         if beside is not None:
             scores = comparison.scores[name]
             beside.plot(scores, np.full(len(scores), i - 0.16), "|", color=style["color"], ms=7)
             centre, *ends = comparison.interval(name)
             beside.plot(ends, [i + 0.08] * 2, color=style["color"], lw=2)
             beside.plot(centre, i + 0.08, "o", color=style["color"], ms=6)
+            if np.isnan(centre):
+                place: dict[str, Any] = {
+                    "transform": beside.get_yaxis_transform(),
+                    "ha": "center",
+                    "va": "top",
+                }
+                beside.text(0.5, i, "scores are missing", fontsize=8, **place)
     _mark_forks(ax, comparison.forks)
     stored = "stored: " if comparison.stored else ""
-    ax.set_title(f"{stored}mean of {comparison.seeds} seeds, 95% interval", fontsize=10)
+    counts = sorted({len(scores) for scores in comparison.scores.values()})
+    seeds = f"{counts[0]} to {counts[-1]}" if len(counts) > 1 else counts[0]
+    title = "one seed, no interval" if counts == [1] else f"mean of {seeds} seeds, 95% interval"
+    unfinished = "unfinished: " if comparison.unfinished else ""
+    ax.set_title(f"{stored}{unfinished}{title}", fontsize=10)
     _finish(ax, comparison.references, "return", legend=beside is None)
     if beside is not None:
         names = [literal(name) for name in comparison.curves]

@@ -38,7 +38,8 @@ def test_from_training_to_a_file_and_back(case, tmp_path):
     run.to_gif(tmp_path / "run.gif", max_steps=5)
 
     run.save(tmp_path / "run.rlrun")
-    loaded = rl.load(tmp_path / "run.rlrun", **({} if isinstance(env, str) else {"env": env}))
+    is_gymnasiums = isinstance(env, str) and str(gym.spec(env).entry_point).startswith("gymnasium.")
+    loaded = rl.load(tmp_path / "run.rlrun", env=None if is_gymnasiums else env)
     played, again = (each.play(max_steps=8, greedy=False) for each in (run, loaded))
     np.testing.assert_array_equal(played.observations, again.observations)
     np.testing.assert_array_equal(list(played.frames), list(again.frames))
