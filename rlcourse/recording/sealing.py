@@ -16,10 +16,10 @@ import re
 import sys
 import sysconfig
 import types
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from importlib.machinery import NamespaceLoader
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import IO, Any, Generic, TypeVar
 
 import cloudpickle
 import numpy as np
@@ -29,6 +29,8 @@ from rlcourse.recording.kept_model import KeptModel, is_model, is_self_contained
 
 T = TypeVar("T")
 LARGEST = 32_000_000  # bytes of an array that is still copied
+# Attributes that Python makes anew for each module or class.
+MADE_BY_PYTHON = {"__builtins__", "__cached__", "__loader__", "__path__", "__spec__", "_abc_impl"}
 _PLAIN = {
     *(type(None), bool, int, float, str, bytes, tuple, list, dict, set, frozenset),
     *(types.CodeType, types.CellType, np.float32, np.float64, np.int32, np.int64, np.bool_),
@@ -91,13 +93,59 @@ class Sealed(Generic[T]):
         return False
 
 
+class Call:
+    """Unpickling it calls the function, and gives the result."""
+
+    def __init__(self, function: Callable[..., Any], *arguments: Any) -> None:
+        self.call = function, arguments
+
+    def __reduce__(self) -> Any:
+        return self.call
+
+
 class Pickler(cloudpickle.Pickler):
-    """Keeps the name of the cell that code came from, so that its source can still be found."""
+    """cloudpickle, mended where a copy would behave differently from the original."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        super().__init__(file)
+        self.modules: dict[int, types.ModuleType] = {}  # those sent, by the id of their globals
+        self.global_names: dict[str, dict[int, str]] = {}  # by installed module, then by id
 
     def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, types.CodeType):
+        if isinstance(value, types.CodeType):  # with its cell's name, so that its source is found
             return marshal.loads, (marshal.dumps(value),)
-        return super().reducer_override(value)
+        if isinstance(value, types.ModuleType) and self.copies_module(value):
+            self.modules[id(vars(value))] = value
+            state = {name: each for name, each in vars(value).items() if name not in MADE_BY_PYTHON}
+            return _new_module, (value.__name__,), state, None, None, _fill
+        if name := self._global_name(value):
+            return getattr, (sys.modules[type(value).__module__], name)
+        reduced = super().reducer_override(value)
+        if reduced is NotImplemented or id(getattr(value, "__globals__", 0)) not in self.modules:
+            return reduced
+        # This function's globals stay those of its module. cloudpickle would give it its own.
+        make, (code, _, *arguments), (attributes, slots), *rest = reduced
+        variables = Call(vars, self.modules[id(value.__globals__)])
+        return make, (code, variables, *arguments), (attributes, slots | {"__globals__": {}}), *rest
+
+    def copies_module(self, module: types.ModuleType) -> bool:
+        """Whether it is the user's, and importing its name in a new process would not give it."""
+        name, attributes = module.__name__, vars(module)
+        if is_own(module):
+            return sys.modules.get(name) is not module
+        has_source = attributes.get("__spec__") or attributes.get("__file__")
+        return not (has_source or "." in name or name == "__main__")
+
+    def _global_name(self, value: Any) -> str | None:
+        """The name of an installed module's own object. After `from random import choice`, a copy
+        of `choice` must still draw from the global generator, which `random.seed` seeds."""
+        name = type(value).__module__
+        if name not in self.global_names:
+            module = None if name in ("builtins", "__main__") else sys.modules.get(name)
+            is_theirs = isinstance(module, types.ModuleType) and not is_own(module)
+            found = vars(module).items() if is_theirs else ()
+            self.global_names[name] = {id(each): key for key, each in found}
+        return None if isinstance(value, _CODE) else self.global_names[name].get(id(value))
 
 
 class _Trial(Pickler):
@@ -152,6 +200,9 @@ class _Copier(_Trial):
                 return False
             self.met |= trial.met
         return True
+
+    def copies_module(self, module: types.ModuleType) -> bool:
+        return is_own(module) or super().copies_module(module)
 
     def _by_value(self, code: Any) -> None:
         """Code from the user's own .py files is copied as a notebook's is."""
@@ -230,6 +281,10 @@ def _installed_in(folder: str) -> set[str]:
     """The packages that `pip install --target` has put there."""
     records = (each.read_text("utf-8") for each in Path(folder).glob("*.dist-info/RECORD"))
     return {re.split("[/.]", line)[0] for record in records for line in record.splitlines()}
+
+
+def _new_module(name: str) -> types.ModuleType:
+    return types.ModuleType(name)
 
 
 def _fill(made: Any, attributes: dict[str, Any]) -> None:

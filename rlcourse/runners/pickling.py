@@ -22,11 +22,9 @@ from typing import IO, Any
 
 import gymnasium as gym
 
-from rlcourse.recording.sealing import Pickler, is_own, pickled_by_value
+from rlcourse.recording.sealing import MADE_BY_PYTHON, Call, Pickler, pickled_by_value
 from rlcourse.runners.importing import Importer, Location, own_modules, search_path
 
-# Python makes these for each module or class, in the worker too.
-_MADE_BY_PYTHON = {"__builtins__", "__cached__", "__loader__", "__path__", "__spec__", "_abc_impl"}
 _SLOTS = (types.GetSetDescriptorType, types.MemberDescriptorType)
 _LOCKS: dict[type, Any] = {type(make()): make for make in (threading.Lock, threading.RLock)}
 _CACHED = type(functools.cache(print))
@@ -54,24 +52,14 @@ def pack(value: Any, classes: list[type] | None = None) -> bytes:
         sent={module.__name__ for module in modules},
         running={f.f_globals.get("__name__", "") for f in frames if f.f_code.co_name == "<module>"},
     )
-    steps = [_Call(Importer.install, importer)]
+    steps = [Call(Importer.install, importer)]
     for module in modules:
-        steps += [_Call(setattr, module, *each) for each in survey.sendable(module).items()]
-    steps.append(_Call(_register, specs))
+        steps += [Call(setattr, module, *each) for each in survey.sendable(module).items()]
+    steps.append(Call(_register, specs))
     packer = _Packer(file := io.BytesIO(), survey, [] if classes is None else classes)
     packer.names += [(module, set(survey.attributes(module))) for module in modules]
-    packer.dump(_Call(_finish, steps, value, packer.names))
+    packer.dump(Call(_finish, steps, value, packer.names))
     return file.getvalue()
-
-
-class _Call:
-    """Unpickling it calls the function, and gives the result."""
-
-    def __init__(self, function: Callable[..., Any], *arguments: Any) -> None:
-        self.call = function, arguments
-
-    def __reduce__(self) -> Any:
-        return self.call
 
 
 class _OwnCodePickler(Pickler):
@@ -80,16 +68,16 @@ class _OwnCodePickler(Pickler):
     def __init__(self, file: IO[bytes], own: dict[str, types.ModuleType]) -> None:
         super().__init__(file)
         self.own, self.renews_locks = own, True
-        self.globals_of_packages: dict[str, dict[int, str]] = {}
+        self.modules |= {id(vars(module)): module for module in own.values()}
 
     def reducer_override(self, value: Any) -> Any:
         kind = type(value)
-        if isinstance(value, types.ModuleType):
-            return self.reduce_module(value)
+        if isinstance(value, types.ModuleType) and self.own.get(value.__name__) is value:
+            return importlib.import_module, (value.__name__,)
         if isinstance(value, type | types.FunctionType):
             return self.reduce_code(value)
         if kind is _CACHED and value.__module__ in self.own:
-            cache = _Call(functools.lru_cache, *value.cache_parameters().values())
+            cache = Call(functools.lru_cache, *value.cache_parameters().values())
             return _call, (cache, value.__wrapped__)
         if kind is functools.cached_property:  # up to Python 3.11 it holds a lock
             return kind, (value.func,), {"attrname": value.attrname}
@@ -97,43 +85,12 @@ class _OwnCodePickler(Pickler):
             return _new_lock, (_LOCKS[kind] is threading.RLock,)
         if kind is weakref.WeakKeyDictionary:  # as in functools.singledispatch
             return kind, (dict(value),)
-        if name := self.name_in_its_package(value):
-            return getattr, (sys.modules[kind.__module__], name)
         return super().reducer_override(value)
-
-    def reduce_module(self, module: types.ModuleType) -> Any:
-        name, attributes = module.__name__, vars(module)
-        if self.own.get(name) is module:
-            return importlib.import_module, (name,)
-        has_no_file = not (attributes.get("__spec__") or "__file__" in attributes or "." in name)
-        if is_own(module) or (has_no_file and name != "__main__"):  # no import would give it
-            state = {key: each for key, each in attributes.items() if key not in _MADE_BY_PYTHON}
-            return _new_module, (name,), state, None, None, _assign
-        return NotImplemented
 
     def reduce_code(self, code: Any) -> Any:
         home = self.own.get(code.__module__)
         with pickled_by_value(home) if home else contextlib.nullcontext():
-            reduced = super().reducer_override(code)
-        if isinstance(code, type) or reduced is NotImplemented:
-            return reduced
-        module = self.own.get(code.__globals__.get("__name__"))
-        if module is None or vars(module) is not code.__globals__:
-            return reduced
-        make, (bytecode, _, *arguments), (attributes, slots), *rest = reduced
-        state = attributes, slots | {"__globals__": {}}
-        return make, (bytecode, _Call(vars, module), *arguments), state, *rest
-
-    def name_in_its_package(self, value: Any) -> str | None:
-        """After `from random import choice`, `choice` must draw from the worker's own global
-        generator, which `random.seed` seeds, and not from a copy."""
-        package = type(value).__module__
-        if package in (*self.own, "builtins", "__main__") or package not in sys.modules:
-            return None
-        if package not in self.globals_of_packages:
-            found = getattr(sys.modules[package], "__dict__", {})
-            self.globals_of_packages[package] = {id(each): name for name, each in found.items()}
-        return self.globals_of_packages[package].get(id(value))
+            return super().reducer_override(code)
 
     def is_in_a_module(self, value: Any) -> bool:
         """Whether this is a class that an own module has under its name. An enum's members cannot
@@ -201,7 +158,7 @@ class _Survey:
         while unvisited := self._unvisited(only_used):
             for holder, name, value in unvisited:
                 self.can_be_sent[id(holder), name] = False
-                if name in _MADE_BY_PYTHON or isinstance(value, _SLOTS):
+                if name in MADE_BY_PYTHON or isinstance(value, _SLOTS):
                     continue
                 try:
                     self._visit(value)
@@ -300,10 +257,6 @@ def _class_in(module: Any, name: str, meta: type, bases: tuple[type, ...], slots
     return types.new_class(name, bases, {"metaclass": meta}, lambda space: space.update(body))
 
 
-def _new_module(name: str) -> types.ModuleType:
-    return types.ModuleType(name)
-
-
 def _assign(holder: Any, attributes: dict[str, Any]) -> None:
     for name, value in attributes.items():
         setattr(holder, name, value)
@@ -324,7 +277,7 @@ def _register(specs: dict[str, Any]) -> None:
 def _finish(steps: list[None], value: Any, names: list[tuple[Any, set[str]]]) -> Any:
     """Remove the attributes that only the file, or an earlier job in this process, has set."""
     for holder, kept in names:
-        for name in vars(holder).keys() - kept - _MADE_BY_PYTHON:
+        for name in vars(holder).keys() - kept - MADE_BY_PYTHON:
             with contextlib.suppress(AttributeError, TypeError):
                 delattr(holder, name)
     return value

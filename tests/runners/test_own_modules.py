@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 import rlcourse as rl
+from rlcourse.recording.sealing import Sealed
+from rlcourse.runners.importing import own_modules
 from rlcourse.runners.remote import warm
 from tests.runners.own_modules import CASES, TRAINING, check, notebook
 
@@ -30,6 +32,19 @@ def test_a_waiting_process(case):
 def test_a_new_process(case):
     warm.end_all()
     check(case, rl.Processes())
+
+
+@pytest.mark.parametrize("case", ["written by its function", "global generators", "circular"])
+def test_a_runs_own_copy_of_the_code_computes_the_same(case):
+    with notebook(*CASES[case]) as variables:
+        copied = Sealed(variables["f"]).copy()
+        assert copied is not variables["f"] and copied() == 2
+
+
+def test_a_package_that_pip_put_in_a_folder_is_not_the_users():
+    files = {"m.py": "", "p/__init__.py": "", "p/a.py": "", "p-1.dist-info/RECORD": "p/a.py,,"}
+    with notebook(files, "import m, p.a"):
+        assert own_modules().keys() & {"m", "p", "p.a"} == {"m"}
 
 
 COMPARE = """
