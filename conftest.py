@@ -2,6 +2,7 @@
 
 import gc
 import os
+import re
 import signal
 
 import matplotlib
@@ -35,6 +36,24 @@ def pytest_collection_modifyitems(config, items):
         # tests share is made once. Notebooks share nothing, and go to whichever worker is free.
         if item.path.name != "test_every_notebook.py":
             item.add_marker(pytest.mark.xdist_group(item.path.stem))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _failed_if_ci_lacks_pytorch((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _failed_if_ci_lacks_pytorch((yield))
+
+
+def _failed_if_ci_lacks_pytorch(report):
+    if report.skipped and os.environ.get("CI"):
+        skip = re.search(r"could not import '(torch|stable_baselines3)'", str(report.longrepr))
+        if skip:
+            report.outcome, report.longrepr = "failed", f"CI {skip[0]}. Install tests/pytorch.txt."
+    return report
 
 
 @pytest.fixture(autouse=True)

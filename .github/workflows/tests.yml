@@ -29,4 +29,10 @@ jobs:
             *) chrome=google-chrome ;;
           esac
           echo "RLCOURSE_CHROMIUM=$chrome" >> "$GITHUB_ENV"
+      - name: Install the course, and PyTorch for the Recorder's tests
+        shell: bash
+        run: |
+          python start.py test --version
+          python -m pip --python .venv install --constraint constraints.txt --requirement tests/pytorch.txt
       - run: python start.py test
+      - run: python start.py test --slow tests/test_recorder_torch.py -k stable_baselines3
