@@ -86,7 +86,7 @@ class _Parcel:
     def __init__(self, name: str, variant: Callable[[int], Any]) -> None:
         self.classes: list[type] = []
         try:
-            self.pickled = pack((variant, self.classes), self.classes)
+            self.pickled = pack((variant, self.classes), self.classes, empty_caches=False)
         except Unsendable:
             raise
         except Exception as error:

@@ -32,17 +32,18 @@ _IMPORTS_BY_NAME = {"import_module", "__import__", "modules"}
 
 
 class Unsendable(Exception):
-    """The code uses a value in one of the user's modules that cannot be pickled."""
+    """The code uses a value in one of the user's modules that a worker cannot be given."""
 
 
-def pack(value: Any, classes: list[type] | None = None) -> bytes:
+def pack(value: Any, classes: list[type] | None = None, empty_caches: bool = True) -> bytes:
     """`pickle.loads` of the result prepares a worker process, and returns `value`.
 
     The classes that are sent by value are added to `classes`, which may be a part of `value`: its
-    last, so that it is complete by the time it is pickled.
+    last, so that it is complete by the time it is pickled. What a `functools.cache` holds cannot
+    be read, so it arrives empty. Without `empty_caches`, one that is in use is refused.
     """
     specs = {name: spec for name, spec in gym.registry.items() if _can_be_pickled(spec)}
-    survey = _Survey((value, specs))
+    survey = _Survey((value, specs), empty_caches)
     modules = [each for each in survey.own.values() if id(each) in survey.reached]
     frames = [frame for frame, _ in traceback.walk_stack(sys._getframe())]
     importer = Importer(
@@ -104,8 +105,8 @@ class _OwnCodePickler(Pickler):
 class _Survey:
     """Finds the own modules and classes that a value reaches, and what of them can be pickled."""
 
-    def __init__(self, value: Any) -> None:
-        self.own = own_modules()
+    def __init__(self, value: Any, empty_caches: bool) -> None:
+        self.own, self.empty_caches = own_modules(), empty_caches
         self.reached: dict[int, Any] = {}  # modules and classes, by id
         self.names: set[str] = set()  # of the globals and attributes that the code uses
         self.imported: set[str] = set()  # by import statements
@@ -114,6 +115,7 @@ class _Survey:
         self.can_be_sent: dict[tuple[int, str], bool] = {}  # by module or class, and attribute
         self._visit(value, renews_locks=False)
         self._visit_attributes(only_used=True)
+        self.empty_caches = True
         self._visit_attributes(only_used=False)  # for getattr with a computed name
 
     def attributes(self, holder: Any) -> dict[str, Any]:
@@ -209,6 +211,9 @@ class _Visitor(_OwnCodePickler):
             self.survey.read(value)
         elif isinstance(value, types.ModuleType) and self.own.get(value.__name__) is value:
             self.survey.reach(value, with_submodules=True)
+        elif type(value) is _CACHED and value.__module__ in self.own:
+            if value.cache_info().currsize and not self.survey.empty_caches:
+                raise Unsendable(f"call {value.__name__}.cache_clear() to drop its cached results")
         elif self.is_in_a_module(value):  # its attributes are visited one by one
             self.survey.reached[id(value)] = value
             return _call, (self.own[value.__module__], type(value), value.__bases__)

@@ -61,6 +61,11 @@ def compare(steps):
     [
         ("D = {'n': 1, 'more': (k for k in 'ab')}", "lambda: m.D['n']", r"m\.D: .*generator"),
         ("D = {'n': 1}", "lambda: __import__(chr(109)).D['n']", "Add `import m`"),
+        (
+            "import functools\nget = functools.cache(lambda: {'n': 1}); D = get()",
+            "lambda: m.get()['n']",
+            "cache_clear",
+        ),
     ],
 )
 def test_what_cannot_be_sent_is_trained_here(module, steps, reason):
