@@ -15,12 +15,15 @@ from gymnasium.spaces import flatdim
 from rlcourse.envs.making import EnvSource
 from rlcourse.envs.rendering import drawing
 from rlcourse.machinery import describing, exports, playing, saving
+from rlcourse.machinery.evaluation_policy import Greedy
 from rlcourse.machinery.forking import Fork
 from rlcourse.machinery.kept_env import fitting
+from rlcourse.machinery.policy import Policy, normalisers, trained_statistics
 from rlcourse.machinery.record import Record
 from rlcourse.machinery.session import Session
 from rlcourse.machinery.settings import is_frozen
 from rlcourse.maths import checks
+from rlcourse.maths.rescaling import without_reward_scale
 from rlcourse.maths.scaling import Scaling, scaling_from
 from rlcourse.recording.archive import FilePath
 from rlcourse.recording.drift import DriftWarning
@@ -120,7 +123,7 @@ class Run:
 
     def batch(self, index: int) -> Batch:
         """An update's arrays, as in `update.batch`, but at once: nothing is rebuilt."""
-        return self._recording.batch(self._position(index))
+        return self.task.rescaling.restored(self._recording.batch(self._position(index)))
 
     def fork(
         self,
@@ -181,7 +184,8 @@ class Run:
 
     @cached_property
     def model(self) -> "keras.Model":
-        """A Keras model with the final weights. Changing it does not change the run."""
+        """A Keras model with the final weights and any scaling, which loads without rlcourse.
+        Changing it does not change the run."""
         return playing.keras_model(self._rebuilt, self._state.weights, self._scaling)
 
     def outputs(
@@ -197,7 +201,32 @@ class Run:
             observations = [*map(self._record.env.encode, observations)]
         seen = np.array(observations, self.task.dtype)
         heads = player.whole_network(player.normalised(seen), player.state)
-        return dict(zip(self._differentiator.agent.heads(self.task), heads, strict=True))
+        names = self._differentiator.heads
+        return self.task.rescaling.restored(dict(zip(names, heads, strict=True)))
+
+    def values(self, observations: Any, weights: np.ndarray | None = None) -> np.ndarray:
+        """For N observations, V (N,) or Q (N, actions), in the environment's own reward units."""
+        outputs = without_reward_scale(self.outputs(observations, weights), self.agent)
+        if "value" in outputs:
+            return outputs["value"][:, 0]
+        if "q" not in outputs:
+            raise TypeError(
+                f'{type(self.agent).__name__} has no output named "value" or "q", so it learns no '
+                f"values. run.outputs(observations) gives its {', '.join(outputs)}."
+            )
+        return outputs["q"]
+
+    def policy(
+        self, greedy: bool = True, *, seed: int = 1, weights: np.ndarray | None = None
+    ) -> Policy:
+        """A function from an observation, as the environment gives it, to the action to take.
+
+        It is the policy of `evaluate`. With a recurrent network, call its `reset()` before each
+        episode.
+        """
+        checks.flag("greedy", greedy)
+        with self._env() as env:
+            return Policy(self._player(env, seed, greedy, weights))
 
     def evaluate(
         self,
@@ -211,7 +240,7 @@ class Run:
     ) -> np.ndarray:
         """The returns of new episodes, in the environment's own units.
 
-        With `greedy`, the agent takes its best action; otherwise it acts as at the end of training.
+        With `greedy`, the agent does not explore; otherwise it acts as at the end of training.
         An episode that outlasts `max_steps` is truncated there, with a warning. `weights` may be
         `best_weights` or an update's; by default they are the final ones.
         """
@@ -234,7 +263,7 @@ class Run:
         def episode(frames: bool, fresh: bool) -> playing.Played:
             with self._env(env, frames, fresh) as played:
                 player = self._player(played, seed, greedy, weights)
-                return playing.episode(player, max_steps, frames)
+                return playing.episode(player, [*self._differentiator.heads], max_steps, frames)
 
         # State that is only scenery, such as how far the ground has scrolled, starts anew.
         fresh = frames and env is None and bool(self._record.env.carried)
@@ -334,15 +363,24 @@ class Run:
         moments = self._state.moments
         return scaling_from(moments, self._record.task.stored) if moments.size else None
 
-    def _env(self, env: Any = None, drawn: bool = False, fresh: bool = False) -> Any:
+    @contextlib.contextmanager
+    def _env(self, env: Any = None, drawn: bool = False, fresh: bool = False) -> Iterator[Any]:
+        """The run's own or another. A normalising wrapper in it has the statistics of training."""
         if self._record.own_loop:
             raise TypeError(_OWN_LOOP)
-        if env is None:
-            return self._record.env.open(drawn, fresh)
-        made = fitting(source := EnvSource(env, self._record.env.reading), self.task)
-        if drawn:
-            made.close()
-        return drawing(source) if drawn else made
+        kept = self._record.env
+        with contextlib.ExitStack() as stack:
+            if env is None:
+                trained = played = stack.enter_context(kept.open(drawn, fresh))
+            else:
+                made = fitting(source := EnvSource(env, kept.reading), self.task)
+                if drawn:
+                    made.close()
+                trained = played = stack.enter_context(drawing(source) if drawn else made)
+                if normalisers(played) and kept.can_be_made:
+                    trained = stack.enter_context(kept.open())
+            stack.enter_context(trained_statistics(played, trained))
+            yield played
 
     def _player(
         self, env: Any, seed: int, greedy: bool, weights: np.ndarray | None = None
@@ -354,8 +392,9 @@ class Run:
                 f"weights must be a flat vector of this run's {size:,} weights, such as "
                 "run.best_weights or run.update(k).weights_after."
             )
-        agent = playing.Greedy() if greedy else self._record.agent.for_one_use()
-        player = Actor(agent, network, env, np.random.default_rng(seed))
+        agent, memory = self._record.agent.for_one_use(), self._record.memories.get(0)
+        agent, rng = Greedy(agent) if greedy else agent, np.random.default_rng(seed)
+        player = Actor(agent, network, env, rng, copy.deepcopy(memory))
         player.load(self._state.weights if weights is None else weights)
         player.scaling = getattr(weights, "scaling", None) or self._scaling
         if isinstance(weights, ScaledWeights) and weights.scaling is None:

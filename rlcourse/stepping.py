@@ -64,11 +64,12 @@ class Trainer:
         evaluate_every: int | None = None,
         observations: Kinds = None,
         action_mask: Mask = None,
+        rescale: bool = True,
     ) -> None:
         rules = {"clip": clip, "optimizer": optimizer, "chief": chief, "on_stale": on_stale}
         self._session = session = plan(
             agent, env, steps, workers, seed, rules, runner, name, resume, record, memory_mb,
-            callback, evaluate_every, observations, action_mask,
+            callback, evaluate_every, observations, action_mask, rescale,
         )  # fmt: skip
         self._simulation, self._progress = session.simulation, bool(progress)
         self._run: Run | None = None

@@ -45,6 +45,7 @@ def train(
     evaluate_every: int | None = None,
     observations: Kinds = None,
     action_mask: Mask = None,
+    rescale: bool = True,
 ) -> Run:
     """Train `agent` for `steps` environment steps, counted over all workers.
 
@@ -61,6 +62,9 @@ def train(
     `run.description` says how the environment was read. `observations` overrides that, as in
     "pixels" or "numbers". `action_mask` is True for `info["action_mask"]`, or f(env) -> mask.
 
+    Observations and rewards that are far from ordinary size are rescaled for learning, unless
+    `rescale` is False. Returns and values are still reported in the environment's units.
+
     >>> import rlcourse as rl
     >>> run = rl.train(rl.A3C(), "CartPole-v1", steps=400, workers=3, progress=False)
     >>> run.steps, run.update(10).staleness
@@ -69,7 +73,7 @@ def train(
     rules = {"clip": clip, "optimizer": optimizer, "chief": chief, "on_stale": on_stale}
     session = plan(
         agent, env, steps, workers, seed, rules, runner, name, resume, record, memory_mb,
-        callback, evaluate_every, observations, action_mask,
+        callback, evaluate_every, observations, action_mask, rescale,
     )  # fmt: skip
 
     state = session.state  # the server's: weights, the optimizer's statistics, a version number

@@ -11,13 +11,14 @@ import rlcourse as rl
 
 PAGE = Path(__file__).parents[1] / "docs" / "reference.md"
 TEXT = PAGE.read_text(encoding="utf-8")
+WITH_EXAMPLES = [PAGE.with_stem(name) for name in ("reference", "bringing", "units", "evaluating")]
 
 
 def mentioned(owner):
     return set(re.findall(rf"`{owner}\.(\w+)", TEXT))
 
 
-@pytest.mark.parametrize("page", [PAGE, PAGE.with_name("bringing.md")], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda page: page.name)
 def test_the_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     text = page.read_text(encoding="utf-8")

@@ -68,7 +68,7 @@ def test_what_is_not_finite_is_named_and_harms_nothing(bad, told):
     healthy = train(agent, Counting(), 85, workers=1, optimizer=rl.Adam())
     env = Counting(reward=lambda step: bad if step > 87 else 1.0)
     with pytest.raises(FloatingPointError, match=told):
-        train(agent, env, workers=1, optimizer=rl.Adam())
+        train(agent, env, workers=1, optimizer=rl.Adam(), rescale=False)
     run = rl.last_run()
     assert run.updates.rows == 17
     assert np.array_equal(run.weights, healthy.weights)
@@ -99,7 +99,7 @@ def test_an_interrupt_stops_at_once_and_leaves_a_whole_run(where):
         "push": dict(on_stale=interrupt_once),
     }
     with pytest.raises(KeyboardInterrupt) as caught:
-        train(steps=10**9, workers=1, **options[where])
+        train(steps=10**9, workers=1, rescale=False, **options[where])
     assert len(calls) == 200
     assert "rl.last_run()" in caught.value._render_traceback_()[1]
     calls.append(1)

@@ -17,6 +17,20 @@ def train(agent=None, env="CartPole-v1", steps=600, **options):
     return rl.train(agent or rl.A3C(), env, steps, **{"progress": False, **options})
 
 
+def in_other_units(scale=1, offset=0, pay=1, dtype=np.float32, env="CartPole-v1"):
+    """A function that makes CartPole, with observations * scale + offset and rewards * pay."""
+
+    def make():
+        plain = gym.make(env)
+        space = gym.spaces.Box(-np.inf, np.inf, plain.observation_space.shape, dtype)
+        moved = gym.wrappers.TransformObservation(
+            plain, lambda seen: (seen.astype(dtype) * scale + offset).astype(dtype), space
+        )
+        return gym.wrappers.TransformReward(moved, lambda reward: reward * pay)
+
+    return make
+
+
 _REPLAY = {"hidden": (8,), "batch": 8, "capacity": 150, "warm_up": 40}
 # One of each kind of agent, with an environment. Their compiled gradients are shared by all tests.
 SMALL = {

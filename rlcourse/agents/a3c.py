@@ -70,6 +70,9 @@ class A3C:
     def act(self, scores: np.ndarray, actor: Actor) -> Any:
         return policies.sample(scores, actor)
 
+    def greedy(self, scores: np.ndarray, actor: Actor) -> Any:
+        return policies.most_likely(scores, actor)
+
     def batches(self, actor: Actor) -> Iterator[Batch]:
         rollout = actor.rollout(self.rollout)
         values = actor.predict(rollout)[1][:, 0]  # (T + 1,)

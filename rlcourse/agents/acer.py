@@ -92,6 +92,9 @@ class ACER:
     def act(self, scores: np.ndarray, actor: Actor) -> np.ndarray | int:
         return policies.sample(scores, actor)
 
+    def greedy(self, scores: np.ndarray, actor: Actor) -> np.ndarray | int:
+        return policies.most_likely(scores, actor)
+
     def batches(self, actor: Actor) -> Iterator[Batch | Draw]:
         replay, rollout = actor.replay(self.capacity), actor.rollout(self.rollout)
         logits = actor.predict(rollout)[0][:-1]  # (T, actions), under the weights that acted

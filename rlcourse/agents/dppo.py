@@ -53,6 +53,7 @@ class DPPO:
     network: NetworkFactory | None = None  # outputs: policy, value
 
     continuous: ClassVar[bool] = True
+    standardised: ClassVar[tuple[str, ...]] = ("advantages",)  # so they are in no reward's units
 
     def __post_init__(self) -> None:
         checks.whole("rollout", self.rollout, least=2)  # advantages are measured against each other
@@ -93,6 +94,9 @@ class DPPO:
 
     def act(self, scores: np.ndarray, actor: Actor) -> Any:
         return policies.sample(scores, actor)
+
+    def greedy(self, scores: np.ndarray, actor: Actor) -> Any:
+        return policies.most_likely(scores, actor)
 
     def batches(self, actor: Actor) -> Iterator[Batch]:
         # The actor's weights and scaling change at every yield, so all is worked out beforehand.

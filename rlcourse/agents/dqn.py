@@ -15,7 +15,7 @@ from rlcourse.agents.signals import of_critic, where_they_fit
 from rlcourse.agents.trunks import check_network, trunk
 from rlcourse.maths import checks
 from rlcourse.maths.clipping import shared_clip
-from rlcourse.maths.exploration import Exploration, epsilon_greedy
+from rlcourse.maths.exploration import Exploration, best_action, epsilon_greedy
 from rlcourse.maths.optimizers import Adam
 from rlcourse.maths.rules import LagRule, check_rule, linear, soft_update
 from rlcourse.networks.layers import Dueling
@@ -32,15 +32,17 @@ _EXPLORE, _FOLLOW = epsilon_greedy(linear(1.0, 0.05, over=0.2)), soft_update(0.0
 class DQN:
     """Q-learning with a network, from replayed steps, against a lagging target network.
 
-    The default discount and `n_steps` are a compromise: CartPole needs a long view, while the
-    gridworld is learned fastest with `discount=0.9, n_steps=1`. Targets of several steps are not
-    corrected for exploratory actions among them, so only `n_steps=1` aims at the optimal values.
+    A target adds up to `n_steps` rewards, and is cut before the first action that the online
+    network would not take (Watkins, 1989). So it aims at the optimal values, whatever policy
+    filled the replay buffer. The default discount and `n_steps` are a compromise: CartPole needs a
+    long horizon, while the gridworld is learned fastest with `discount=0.9, n_steps=1`.
+
     The best of several noisy estimates is too high on average, which `double` lessens. With `huber`
     a value comes to rest between its targets' mean and their median.
     """
 
     discount: float = 0.98
-    n_steps: int = 4  # rewards in a target before it bootstraps
+    n_steps: int = 4  # the most rewards in a target before it bootstraps
     batch: int = 64
     every: int = 4  # environment steps for each update
     capacity: int = 50_000  # of each worker's replay
@@ -49,7 +51,7 @@ class DQN:
     target: LagRule | None = _FOLLOW  # or periodic_copy(n); None for no target network
     huber: float | None = None  # the error at which the loss turns from squared to linear
     double: bool = True  # the online network picks the next action, the target network rates it
-    dueling: bool = True  # Q as a state's value plus each action's advantage
+    dueling: bool = checks.TRUE_BY_DEFAULT  # Q as a state's value plus each action's advantage
     hidden: tuple[int, ...] = (64, 64)
     network: NetworkFactory | None = None  # output: q
 
@@ -84,7 +86,11 @@ class DQN:
         return body.model(q_head(task, body.features, self.dueling))
 
     def act(self, scores: np.ndarray, actor: Actor) -> int:
-        return self.exploration(scores, actor.rng, actor.progress)
+        q = actor.task.rescaling.restored({"q": scores})["q"]  # in the units of a temperature
+        return self.exploration(q, actor.rng, actor.progress)
+
+    def greedy(self, scores: np.ndarray, actor: Actor) -> int:
+        return best_action(scores, actor.rng)
 
     def batches(self, actor: Actor) -> Iterator[Draw]:
         replay = actor.replay(self.capacity)
@@ -95,14 +101,32 @@ class DQN:
 
     def explain(self, online: Function, lagging: Function, batch: Batch) -> dict[str, Tensor]:
         """Each sample's discounted rewards, target, Q-value and TD error, all of shape (B,)."""
-        # A sample runs for k <= n steps, from `first` to `last`: fewer if its episode ended.
         first, last = tf.unstack(batch["observations"], axis=1)  # (B, ...) each
-        k = tf.reduce_sum(batch["mask"], axis=1)
-        rewards = tf.reduce_sum(batch["rewards"] * self.discount ** np.arange(self.n_steps), axis=1)
-        future = bootstrap(online(last), lagging(last), self.double) * (1 - batch["terminated"])
+        mask, terminated = batch["mask"], batch["terminated"]  # (B, n), (B,)
+        if "between" in batch:  # the samples have several steps
+            mask, last, terminated = self.cut_at_exploration(online, batch)
+        k = tf.reduce_sum(mask, axis=1)  # the steps from `first` to `last`
+        discounts = self.discount ** np.arange(self.n_steps)
+        rewards = tf.reduce_sum(batch["rewards"] * mask * discounts, axis=1)
+        future = bootstrap(online(last), lagging(last), self.double) * (1 - terminated)
         targets = tf.stop_gradient(rewards + self.discount**k * future)
         q = of_action(online(first), batch["actions"][:, 0])
         return {"rewards": rewards, "targets": targets, "Q": q, "TD_errors": targets - q}
+
+    def cut_at_exploration(self, online: Function, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
+        """End each sample before its first later action that is not greedy.
+
+        Returns its mask (B, n), the observation that it ends on, and whether that is terminal.
+        """
+        q = tf.stop_gradient(online(batch["between"]))  # (B, n - 1, actions)
+        greedy = of_action(q, batch["actions"][:, 1:]) >= tf.reduce_max(q, axis=-1)
+        keep = tf.pad(tf.cast(greedy, tf.float32), [[0, 0], [1, 0]], constant_values=1)
+        mask = batch["mask"] * tf.math.cumprod(keep, axis=1)
+        k = tf.reduce_sum(mask, axis=1)
+        after = tf.concat([batch["between"], batch["observations"][:, 1:]], axis=1)  # (B, n, ...)
+        last = tf.gather(after, tf.cast(k, tf.int32) - 1, batch_dims=1)
+        is_whole = tf.cast(k == tf.reduce_sum(batch["mask"], axis=1), tf.float32)
+        return mask, last, batch["terminated"] * is_whole
 
     def losses(self, online: Function, lagging: Function, batch: Batch) -> dict[str, Tensor]:
         errors = self.explain(online, lagging, batch)["TD_errors"]

@@ -16,7 +16,7 @@ from rlcourse.agents.signals import of_critic, where_they_fit
 from rlcourse.agents.trunks import check_network, trunk
 from rlcourse.maths import checks
 from rlcourse.maths.clipping import shared_clip
-from rlcourse.maths.exploration import Exploration, epsilon_greedy
+from rlcourse.maths.exploration import Exploration, best_action, epsilon_greedy
 from rlcourse.maths.optimizers import Adam
 from rlcourse.maths.rules import LagRule, check_rule, linear, soft_update
 from rlcourse.update.actor import Actor
@@ -50,7 +50,7 @@ class DRQN:
     target: LagRule | None = _FOLLOW  # or periodic_copy(n); None for no target network
     huber: float | None = None  # the error at which the loss turns from squared to linear
     double: bool = True
-    dueling: bool = True
+    dueling: bool = checks.TRUE_BY_DEFAULT
     hidden: tuple[int, ...] = (64,)  # before the LSTM
     lstm: int = 32  # units
     network: NetworkFactory | None = None  # [observations, *states] -> [q, *states]
@@ -73,9 +73,8 @@ class DRQN:
             check_rule("target", self.target, "rl.soft_update(0.01)")
         if self.huber is not None:
             checks.positive("huber", self.huber)
-        for name in ("double", "dueling"):
-            if (value := getattr(self, name)) not in (True, False):
-                raise TypeError(f"{name} must be True or False, not {value!r}.")
+        checks.flag("double", self.double)
+        checks.flag("dueling", self.dueling)
         check_network(self.hidden, self.network)
 
     @property
@@ -103,7 +102,11 @@ class DRQN:
         return model
 
     def act(self, scores: np.ndarray, actor: Actor) -> int:
-        return self.exploration(scores, actor.rng, actor.progress)
+        q = actor.task.rescaling.restored({"q": scores})["q"]  # in the units of a temperature
+        return self.exploration(q, actor.rng, actor.progress)
+
+    def greedy(self, scores: np.ndarray, actor: Actor) -> int:
+        return best_action(scores, actor.rng)
 
     def batches(self, actor: Actor) -> Iterator[Draw]:
         replay = actor.replay(self.capacity)

@@ -10,6 +10,7 @@ import math
 import numpy as np
 import tensorflow as tf
 
+from rlcourse.maths.exploration import best_action
 from rlcourse.update.actor import Actor
 from rlcourse.update.agent import Task, Tensor
 
@@ -37,6 +38,16 @@ def sample(policy: np.ndarray, actor: Actor) -> np.ndarray | int:
         if point < 0:
             return action
     return n - 1
+
+
+def most_likely(policy: np.ndarray, actor: Actor) -> np.ndarray | int:
+    """The mean of a Gaussian, or the action with the largest logit."""
+    if actor.task.continuous:
+        return policy[: actor.task.actions]
+    if actor.task.separate:
+        parts = np.split(policy, actor.task.choices)
+        return np.array([best_action(logits, actor.rng) for logits in parts])
+    return best_action(policy, actor.rng)
 
 
 def log_probability(policy: Tensor, actions: Tensor) -> Tensor:

@@ -62,6 +62,9 @@ class Reinforce:
     def act(self, scores: np.ndarray, actor: Actor) -> Any:
         return policies.sample(scores, actor)
 
+    def greedy(self, scores: np.ndarray, actor: Actor) -> Any:
+        return policies.most_likely(scores, actor)
+
     def batches(self, actor: Actor) -> Iterator[Batch]:
         episode = actor.rollout(self.max_length)
         steps = len(episode.rewards)

@@ -1,5 +1,6 @@
 """The parts that the agents' default networks are built from."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -11,6 +12,10 @@ from rlcourse.agents.policies import policy_size
 from rlcourse.maths import checks
 from rlcourse.networks.layers import Combined, EachStep, Picked, WithLogStd
 from rlcourse.update.agent import Task, Tensor
+
+# Some 25 copies of the weights are alive at once: the server's, its optimizer's, each worker's,
+# the gradients and the checkpoints.
+_BYTES_FOR_A_WEIGHT = 4 * 25
 
 
 class Trunk(NamedTuple):
@@ -61,6 +66,7 @@ def trunk(
         x = layers.Concatenate()(found) if len(found) > 1 else found[0]
     elif len(task.shape) > 1:
         x = framewise(layers.Flatten())(x)
+    _check_memory(x.shape[-1], hidden, lstm)
     for i, units in enumerate(hidden, 1):
         kind = "relu" if task.pixels or task.pictures else activation
         x = layers.Dense(units, kind, name=f"{name}_{i}")(x)
@@ -93,6 +99,15 @@ def check_network(hidden: Any, network: Any) -> None:
             "network must be a function (observation_shape, outputs) -> keras.Model, not a "
             f"{type(network).__name__}: every run builds a model of its own."
         )
+
+
+def _check_memory(inputs: int, hidden: Sequence[int], lstm: int) -> None:
+    sizes = [inputs, *map(int, hidden)]
+    dense = sum((before + 1) * after for before, after in itertools.pairwise(sizes))
+    recurrent = 4 * int(lstm) * (sizes[-1] + int(lstm) + 1)
+    setting, value = ("hidden", tuple(hidden)) if dense > recurrent else ("lstm", lstm)
+    what = f"With {setting}={value} the network has {dense + recurrent:,} weights, so training"
+    checks.fits_in_memory(what, _BYTES_FOR_A_WEIGHT * (dense + recurrent), setting)
 
 
 def _convolutions(side: int) -> list[tuple[int, int, int]]:

@@ -73,6 +73,12 @@ class Observations:
                 self.space = spaces.Box(0, 255, (size,), np.uint8)
             self.encode = _flattener(used, self.space, doubt)
 
+    def shift(self, origin: tuple[float, ...]) -> None:
+        """From now on subtract these numbers, in float64, before anything is rounded."""
+        read, offsets = self.encode, np.reshape(origin, self.space.shape)
+        self.space = spaces.Box(-np.inf, np.inf, self.space.shape, np.float32)
+        self.encode = lambda observation: read(observation) - offsets
+
     @property
     def kinds(self) -> dict[str, str]:
         """What each entry is read as. Given back as `kinds`, it leaves nothing open."""
@@ -195,8 +201,10 @@ def _flattener(entries: list[Entry], flat: spaces.Box, doubt: Doubt) -> Callable
         (each, slice(each.start, each.start + each.size), _reader(each, doubt)) for each in entries
     ]
 
+    dtype = np.uint8 if flat.dtype == np.uint8 else np.float64  # rounded only when it is stored
+
     def flattened(observation: Any) -> np.ndarray:
-        vector = np.empty(flat.shape, flat.dtype)
+        vector = np.empty(flat.shape, dtype)
         for entry, place, read in readers:
             value = observation
             try:

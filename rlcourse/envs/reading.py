@@ -15,11 +15,15 @@ Mask = bool | Callable[[Any], Any] | None
 class Reading:
     """`observations` and `action_mask` are `train`'s. `actions` is for an action with several
     parts: it is a row of "parts", or one number for each combination. That number is chosen by
-    the "product" of a distribution for each part, or by one "joint" distribution."""
+    the "product" of a distribution for each part, or by one "joint" distribution.
+
+    `origin` is subtracted from each observation, where float32 could not tell its numbers apart
+    otherwise. It is empty if there is no need, and None until the environment has been tried."""
 
     observations: Kinds = None
     action_mask: Mask = None
     actions: Literal["parts", "product", "joint"] = "joint"
+    origin: tuple[float, ...] | None = None
 
     def __post_init__(self) -> None:
         given = self.observations

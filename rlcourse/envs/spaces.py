@@ -1,5 +1,6 @@
 """Adapt any ordinary Gymnasium environment to the few spaces that agents deal in."""
 
+import dataclasses
 import warnings
 from typing import Any
 
@@ -27,8 +28,10 @@ class Adapted(gym.Wrapper):
         super().__init__(env)
         self.borrowed = borrowed  # the user's own object, which is theirs to close
         self.seen = Observations(env.observation_space, reading.observations, self._doubt)
+        if reading.origin:
+            self.seen.shift(reading.origin)
         self.actions = Actions(env.action_space, reading)
-        self.reading = Reading(self.seen.kinds, reading.action_mask, reading.actions)
+        self.reading = dataclasses.replace(reading, observations=self.seen.kinds)
         self.observation_space, self.action_space = self.seen.space, self.actions.space
         self.decode = self.actions.decode or (lambda action: action)
         self.illegal: np.ndarray | None = None  # just now; None without a mask

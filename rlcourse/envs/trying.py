@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import itertools
+import math
 import time
 import warnings
 from collections.abc import Iterator
@@ -12,7 +13,7 @@ import numpy as np
 from gymnasium import spaces, wrappers
 
 from rlcourse.envs.lasting import layers, same_dice
-from rlcourse.envs.observations import PICTURES, Entry
+from rlcourse.envs.observations import Entry
 from rlcourse.envs.reading import Reading
 from rlcourse.envs.spaces import Adapted
 
@@ -111,8 +112,6 @@ def settled(env: Adapted, steps: list[np.ndarray]) -> tuple[Reading, list[str]]:
     kinds, doubts, seen = env.seen.kinds, [], np.array(steps, float)
     for entry in env.seen.entries:
         values = seen[:, entry.start : entry.start + entry.size]
-        if entry.kind not in (*PICTURES, "ignored") and (lost := _lost_in_float32(entry, values)):
-            doubts.append(lost)
         if entry.chosen:
             continue
         if entry.kind == "pixels" and 0 < values.max() <= LARGEST_CODE:
@@ -126,7 +125,10 @@ def settled(env: Adapted, steps: list[np.ndarray]) -> tuple[Reading, list[str]]:
         elif entry.kind == "numbers" and _looks_like_a_picture(entry.space):
             why = "it is shaped like a picture, but does not hold uint8 from 0 to 255"
             doubts.append(_ask(entry, "numbers", "pixels", why))
-    return dataclasses.replace(env.reading, observations=kinds), doubts
+    origin = env.reading.origin
+    if origin is None:
+        origin = () if env.seen.pixels else _origin(seen[:, : math.prod(env.seen.space.shape)])
+    return dataclasses.replace(env.reading, observations=kinds, origin=origin), doubts
 
 
 _CODES = "it is declared like a picture, but no value seen was above {}, as in a grid of codes"
@@ -161,14 +163,10 @@ def _looks_like_a_picture(space: spaces.Space) -> bool:
     return scale and sum(size >= 24 for size in space.shape) >= 2
 
 
-def _lost_in_float32(entry: Entry, values: np.ndarray) -> str | None:
-    with np.errstate(over="ignore"):
-        rounding = np.spacing(np.abs(values).max(axis=0).astype(np.float32))
-    spread = np.ptp(values, axis=0)
-    if not (lost := (spread > 0) & (spread < 4 * rounding) & (rounding > 1e-3)).any():
-        return None
-    k, where = int(lost.argmax()), f" of {entry.name!r}" * bool(entry.name)
-    return (
-        f"Number {k}{where} in the observation is about {values[0, k]:.10g} and varies by "
-        f"{spread[k]:.3g}, which float32 cannot tell apart. Subtract its usual size from it."
-    )
+def _origin(seen: np.ndarray) -> tuple[float, ...]:
+    """Each number's first value, if rounding to float32 would lose over a hundredth of its range
+    (or, while it is constant, of 1), and 0 for the others. Empty if there is no such number."""
+    lost = np.abs(seen - seen.astype(np.float32)).max(axis=0)
+    spread = np.ptp(seen, axis=0)
+    origin = np.where(lost > 0.01 * np.where(spread > 0, spread, 1), seen[0], 0)
+    return tuple(origin.tolist()) if origin.any() else ()

@@ -7,6 +7,7 @@ from gymnasium import spaces
 
 from rlcourse.envs.observations import PICTURES, Entry
 from rlcourse.envs.spaces import Adapted
+from rlcourse.maths.rescaling import Rescaling
 from rlcourse.update.experience import Task
 
 Words = dict[str, str]  # "brief" for a run's repr, then a sentence or two on each subject
@@ -30,14 +31,21 @@ def of_env(env: Adapted) -> Words:
         done += f". Illegal ones are masked, by {source}"
     elif env.offers_a_mask:
         done += ". It offers an action mask, which is not used: pass action_mask=True for that"
+    if shifted := [f"[{k}] {at:.17g}" for k, at in enumerate(env.reading.origin or ()) if at]:
+        told.append(f"to fit float32, this is subtracted first: {', '.join(shifted[:4])}")
     return {"brief": brief, "Observations": "; ".join(told), "Actions": done}
 
 
 def of_run(words: Words, task: Task, agent: Any, normalise: bool, carried: list[str]) -> str:
     own = getattr(agent, "network", True) is not None
     pictures = task.pixels or task.pictures
+    rescaling = task.rescaling
     if normalise:
         scaling = "by their running mean and deviation, and cut off at 10 deviations"
+    elif rescaling.mean:
+        scaling = _rescaled(rescaling)
+        if pictures:
+            scaling += ". Pixels stay from 0 to 255" if own else ". Pixels go from 0..255 to -1..1"
     elif own or not pictures:
         scaling = "none" + ". The network is given pixels from 0 to 255" * bool(pictures)
     else:
@@ -47,13 +55,32 @@ def of_run(words: Words, task: Task, agent: Any, normalise: bool, carried: list[
         scaling += ", if both their sides are 10 or more" * (min(map(min, sides)) < 10)
     lines = {name: text for name, text in words.items() if name != "brief"}
     lines = {"Observations": f"{task.shape}"} | {"Scaling": scaling} | lines
-    if (factor := getattr(agent, "reward_scale", 1)) != 1:
+    factor = getattr(agent, "reward_scale", 1)
+    if rescaling.reward_factor != 1:
+        then = f", and then times the agent's {factor:g}," if factor != 1 else ""
+        lines["Rewards"] = (
+            f"not of ordinary size, so rescaled: times {rescaling.reward_factor:g}{then} for "
+            "learning. Returns and values are reported in the environment's units"
+        )
+    elif factor != 1:
         lines["Rewards"] = f"times {factor:g} for learning. Returns are reported as they came"
+    if own and hasattr(agent, "dueling"):
+        lines["Network"] = "yours, as it is. No dueling head is added to it"
     if carried:
         names = ", ".join(path.partition(" ")[2].replace("/", ".") for path in sorted(carried)[:6])
         more = f" and {len(carried) - 6} more" * (len(carried) > 6)
         lines["State"] = f"evaluation starts from what worker 0 left in {names}{more}"
     return "\n".join(f"{name}: {text}." for name, text in lines.items())
+
+
+def _rescaled(rescaling: Rescaling) -> str:
+    pairs = enumerate(zip(rescaling.mean, rescaling.spread, strict=True))
+    each = [f"[{k}] {mean:.4g} ± {spread:.3g}" for k, (mean, spread) in pairs if spread]
+    more = f" and {len(each) - 4:,} more" if len(each) > 4 else ""
+    return (
+        "the observations are not of ordinary size, so they are rescaled by their mean and spread "
+        f"in random play: {', '.join(each[:4])}{more}"
+    )
 
 
 def _kind(entry: Entry) -> str:

@@ -207,7 +207,7 @@ class Fork:
         made: Any = leg.differentiator()
         return Terms(
             agent, recipe, made, env, setup.seed, setup.runner, setup.last_step,
-            leg.differentiator, leg.own_length,
+            leg.differentiator, leg.biases,
         )  # fmt: skip
 
 

@@ -94,7 +94,8 @@ class KeptEnv:
         name, description, saved = str(stored["env_name"]), stored["env"], stored["reading"]
         references = {str(name): float(level) for name, level in stored["references"].items()}
         mask = mask or (_mask_not_given if saved["action_mask"] == "function" else None)
-        reading = Reading(saved["observations"], mask or saved["action_mask"], saved["actions"])
+        mask, origin = mask or saved["action_mask"], tuple(map(float, saved["origin"] or ()))
+        reading = Reading(saved["observations"], mask, saved["actions"], origin)
         kept = cls(name, references=references, description=description, reading=reading)
         if env is not None:
             with fitting(source := EnvSource(env, reading), task) as sample:
@@ -243,7 +244,7 @@ class KeptEnv:
 def fitting(source: EnvSource, task: Task, workers: int = 1) -> Adapted:
     """An environment from `source`, if it has the spaces that a run was trained for."""
     made = source.tried(workers)
-    if Task.of(made) != task:
+    if Task.of(made, task.rescaling) != task:
         made.close()
         raise ValueError(f"The run was trained for {task}, not {Task.of(made)}.")
     return made

@@ -1,18 +1,23 @@
 """What happens between two updates: evaluations, the callback, and a breakpoint's condition."""
 
+import copy
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from rlcourse.machinery import playing
+from rlcourse.machinery.evaluation_policy import Greedy
+from rlcourse.machinery.policy import trained_statistics
 from rlcourse.maths.scaling import scaling_from
 from rlcourse.recording.history import Evaluation
 from rlcourse.recording.recording import Recording
 from rlcourse.recording.row import Row
+from rlcourse.recording.sealing import Sealed
 from rlcourse.recording.update import ScaledWeights
-from rlcourse.update.actor import Actor, Network
+from rlcourse.update.actor import Actor
 from rlcourse.update.state import Pull
+from rlcourse.update.worker import Job
 
 Condition = Callable[[Row], Any]
 # Not `evaluate`'s own seed, so that its verdict on the best weights comes from other episodes.
@@ -56,11 +61,14 @@ def _ask(what: str, function: Condition, row: Row) -> Any:
         raise
 
 
-def evaluate(recording: Recording, network: Network, env: Any, pull: Pull) -> None:
-    """Add an evaluation of these weights. Training's environments and dice are not touched."""
-    with env.open() as played:
-        player = Actor(playing.Greedy(), network, played, np.random.default_rng(SEED))
+def evaluate(recording: Recording, job: Job, env: Any, pull: Pull) -> None:
+    """Add an evaluation of these weights. Nothing that training uses is touched."""
+    network, agent = job.differentiator.network, Greedy(Sealed(job.agent).for_one_use())
+    memory = copy.deepcopy(job.memories.get(0))
+    with env.open() as played, trained_statistics(played, played):
+        player = Actor(agent, network, played, np.random.default_rng(SEED), memory)
         player.load(pull.weights, pull.moments)
+        player.progress = job.recipe.progress(pull.steps)
         returns = playing.returns(player, EPISODES, MAX_STEPS)
     since = max((leg.setup.steps for leg in recording.legs if leg.setup.new_env), default=0)
     weights = None

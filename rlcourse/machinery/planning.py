@@ -8,14 +8,16 @@ import numpy as np
 
 from rlcourse.envs.actions import UNSERVED
 from rlcourse.envs.reading import Kinds, Mask, Reading
-from rlcourse.machinery import resuming, stock
+from rlcourse.machinery import resuming, stock, units
 from rlcourse.machinery.kept_env import GivenEnv
 from rlcourse.machinery.monitoring import Condition
 from rlcourse.machinery.rebuilding import Blueprint, Rebuilt, check_behaviour, differentiator_for
 from rlcourse.machinery.record import Record
 from rlcourse.machinery.session import Session
+from rlcourse.machinery.sizes import check_sizes
 from rlcourse.machinery.terms import Terms, check_agent, check_sending, overridden
 from rlcourse.maths import checks
+from rlcourse.maths.rescaling import NO_RESCALING
 from rlcourse.recording.recording import Recording
 from rlcourse.recording.sealing import Sealed
 from rlcourse.runners.runner import Runner
@@ -47,10 +49,12 @@ def plan(
     evaluate_every: int | None,
     observations: Kinds,
     action_mask: Mask,
+    rescale: bool,
 ) -> Session:
     check_agent(agent)
     _check_arguments(workers, seed, runner, resume, memory_mb)
     _check_watching(callback, evaluate_every, record)
+    checks.flag("rescale", rescale)
     steps = checks.steps(steps)
     earlier: Record | None = resume and resume.contents()
     seed = int(seed if seed is not None else earlier.seed if earlier else 0)
@@ -63,18 +67,23 @@ def plan(
         reading = dataclasses.replace(earlier.env.reading, **said)
         reading = dataclasses.replace(reading, actions=earlier.env.reading.actions)
     given = GivenEnv.tried(env, reading, workers or 2)
-    task = Task.of(given.sample)
+    task = Task.of(given.sample, earlier.task.rescaling if earlier else NO_RESCALING)
     _check_actions(agent, task, given.sample.env.action_space)
     name = str(name or (earlier.name if earlier else f"{type(agent).__name__} on {given.name}"))
 
     own = agent.recipe(task, workers)
     if earlier is None:
+        _check_own_network(agent)
         recipe = overridden(dataclasses.replace(own, horizon=steps), workers, **rules)
+        check_sizes(agent, task, recipe.workers)
+        if rescale:
+            rescaling = units.measured(agent, task, given.make, recipe.normalise, steps)
+            task = dataclasses.replace(task, rescaling=rescaling)
     else:
         agents: dict[str, Any] = {"lag": own.lag, "normalise": own.normalise, "send": own.send}
         kept = dataclasses.replace(earlier.recipe.as_it_was(), **agents)
         recipe = overridden(kept, workers, **rules)
-        resuming.check(earlier, agent, task, recipe, runner, record)
+        resuming.check(earlier, agent, task, recipe, runner, record, rescale)
         was, first = (earlier.agent.copy(), earlier.recipe.copy()), earlier.state.steps
         recipe = resuming.with_spans(was, (agent, recipe), (first, first + steps))
     check_sending(recipe, runner)
@@ -178,6 +187,31 @@ def _check_watching(callback: Any, evaluate_every: Any, record: bool) -> None:
         checks.function("callback", callback, "lambda row: row.mean_return > 475")
         if not record:
             raise ValueError("A callback is given each update's row, so leave out record=False.")
+
+
+def _check_own_network(agent: Any) -> None:
+    """Refuse the settings that only shape the library's network, as they would do nothing."""
+    if not (stock.is_inherited(agent, "build") and agent.network is not None):
+        return
+    defaults = {name: getattr(type(agent), name, None) for name in ("hidden", "lstm")}
+    ignored = [name for name, default in defaults.items() if getattr(agent, name, None) != default]
+    dueling = getattr(agent, "dueling", False)
+    if dueling and not isinstance(dueling, checks.TrueByDefault):
+        ignored.append("dueling")
+    if ignored:
+        name = ignored[0]
+        raise ValueError(
+            f"{name}={getattr(agent, name)} shapes the library's own network, and network= "
+            f"replaces that with yours, which is used as it is. Leave out {name}=, and build "
+            f"{_PARTS[name]} in your network function."
+        )
+
+
+_PARTS = {
+    "hidden": "the hidden layers",
+    "lstm": "the LSTM",
+    "dueling": "the dueling head (rlcourse.networks.layers.Dueling)",
+}
 
 
 def _check_actions(agent: Agent, task: Task, space: object) -> None:

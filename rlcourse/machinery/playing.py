@@ -11,7 +11,6 @@ import numpy as np
 from rlcourse.envs.rendering import frame
 from rlcourse.machinery.rebuilding import Rebuilt
 from rlcourse.maths import checks
-from rlcourse.maths.exploration import best_action
 from rlcourse.maths.scaling import LIMIT, Scaling
 from rlcourse.update.actor import Actor
 from rlcourse.update.experience import Rollout
@@ -66,19 +65,6 @@ class Frames(Sequence[np.ndarray]):
         return np.frombuffer(zlib.decompress(data), np.uint8).reshape(shape)
 
 
-class Greedy:
-    """Takes the mean of a continuous policy, or the best-scoring action."""
-
-    def act(self, scores: np.ndarray, actor: Actor) -> Any:
-        if actor.task.continuous:
-            return scores[: actor.task.actions]
-        if actor.task.separate:
-            return np.array(
-                [best_action(row, actor.rng) for row in np.split(scores, actor.task.choices)]
-            )
-        return best_action(scores, actor.rng)
-
-
 def returns(player: Actor, episodes: int, max_steps: int) -> np.ndarray:
     checks.whole("max_steps", max_steps)
     totals, cut = [], 0
@@ -98,10 +84,11 @@ def returns(player: Actor, episodes: int, max_steps: int) -> np.ndarray:
     return np.array(totals)
 
 
-def episode(player: Actor, max_steps: int, frames: bool) -> Played:
+def episode(player: Actor, heads: list[str], max_steps: int, frames: bool) -> Played:
     checks.whole("max_steps", max_steps)
     pictures = Frames()
     steps: list[Rollout] = []
+    player.reward_factor = 1.0  # nothing is learned from these rewards
     player.begin_episode()
     while True:
         if frames:
@@ -110,11 +97,12 @@ def episode(player: Actor, max_steps: int, frames: bool) -> Played:
             break
         steps.append(player.rollout(1))
     stored = np.concatenate([steps[0].observations[:1], *(s.observations[1:] for s in steps)])
+    outputs = dict(zip(heads, player.predict(steps[0]._replace(observations=stored)), strict=True))
     return Played(
         player.task.split(stored)[0],
         np.concatenate([step.actions for step in steps]),
         np.concatenate([step.rewards for step in steps]),
-        player.predict(steps[0]._replace(observations=stored)),
+        list(player.task.rescaling.restored(outputs).values()),
         np.array([*(step.state for step in steps), player.state]),
         pictures,
         steps[-1].terminated,
@@ -122,25 +110,34 @@ def episode(player: Actor, max_steps: int, frames: bool) -> Played:
 
 
 def keras_model(rebuilt: Rebuilt, weights: np.ndarray, scaling: Scaling | None) -> "keras.Model":
-    """A new model with these weights, which takes observations that are not yet normalised."""
+    """A new model with these weights. Its inputs and values are in the environment's units."""
     import keras
 
+    from rlcourse.networks.exporting import standalone
+    from rlcourse.networks.model_checks import all_layers
     from rlcourse.networks.network import build_model
 
     differentiator = rebuilt()
-    network = differentiator.network
+    network, task = differentiator.network, differentiator.task
     model = network.model  # if the network function never makes the same twice, there is no other
     if rebuilt.repeatable:
-        model = build_model(differentiator.agent, network.task, differentiator.seed)
-        if set(map(id, model.variables)) & set(map(id, network.model.variables)):
-            model = keras.models.clone_model(model)  # it hands out old layers: leave them be
+        model = build_model(differentiator.agent, task, differentiator.seed)
+    if set(map(id, model.variables)) & set(map(id, network.model.variables)):
+        model = keras.models.clone_model(model)  # those layers are in use: leave them be
     variables = [*model.trainable_variables, *model.non_trainable_variables]
     values = [*network.layout.split(weights), *network.fixed]
     for variable, value in zip(variables, values, strict=True):
         variable.assign(value)
-    if scaling is None:
-        return model
-    mean, scale = (network.task.split(each)[0] for each in scaling)
-    raw = keras.Input(network.task.shape)
-    scaled = keras.layers.Rescaling(scale.tolist(), (-mean * scale).tolist())(raw)
-    return keras.Model(raw, model(keras.ops.clip(scaled, -float(LIMIT), float(LIMIT))))
+    for layer in all_layers(model):
+        if isinstance(layer, keras.layers.Normalization):
+            layer.finalize_state()  # it computes with a copy of its variables
+
+    def preprocess(seen: Any) -> Any:
+        if scaling is None:
+            return task.rescaling.observations(seen, task.shape, keras.ops)
+        mean, scale = (task.split(each)[0] for each in scaling)
+        normalised = keras.ops.multiply(keras.ops.subtract(seen, mean), scale)
+        return keras.ops.clip(normalised, -float(LIMIT), float(LIMIT))
+
+    factors = task.rescaling.restored(dict.fromkeys(differentiator.heads, 1.0))
+    return standalone(model, preprocess if scaling or task.rescaling.mean else None, factors)

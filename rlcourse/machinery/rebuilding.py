@@ -1,7 +1,6 @@
 """Differentiators for training, and for going back to a run: always with the run's own network."""
 
 import contextlib
-import copy
 import functools
 import threading
 import warnings
@@ -13,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rlcourse.machinery import stock
+from rlcourse.machinery.earlier_losses import with_biases
 from rlcourse.machinery.settings import Missing
 from rlcourse.maths.exploration import ILLEGAL
 from rlcourse.recording.sealing import Sealed
@@ -97,6 +97,9 @@ class Blueprint:
         rng, sizes = np.random.RandomState(0), (0.3, 1, 1, 5, 25)
         seen = np.array([rng.uniform(-size, size, space.shape) for size in sizes])
         seen = rng.uniform(0, 256, seen.shape) if network.task.dtype == "uint8" else seen
+        if (rescaling := network.task.rescaling).mean:  # so that the model is given such numbers
+            plain, spread = seen.reshape(len(seen), -1)[:, : network.task.size], rescaling.spread
+            plain[:] = np.where(spread, rescaling.mean + plain * spread, plain)
         seen = np.clip(seen, space.low, space.high).astype(network.task.dtype)
         if network.task.masked:
             seen[:, network.task.size :] = 0
@@ -141,7 +144,7 @@ class Rebuilt:
     task: Task
     seed: int
     blueprint: Blueprint
-    own_length: bool = False
+    biases: tuple[str, ...] = ()  # see `Leg`
     trained: "Differentiator | None" = None  # the one that the leg was trained with
     repeatable: bool = True  # whether the network function makes the same model again
 
@@ -158,8 +161,7 @@ class Rebuilt:
         agent, _ = self.code.copy()
         if isinstance(agent, Missing):
             agent()
-        if self.own_length and callable(getattr(agent, "divisor", None)):
-            agent = _dividing_by_own_length(agent)
+        agent = with_biases(agent, self.biases)
         try:
             if stock.is_agent(agent):
                 made = differentiator_for(agent, self.task, self.seed)
@@ -176,12 +178,3 @@ class Rebuilt:
         if self.trained is not None and made is not self.trained:
             made.take_over(self.trained)
         return made
-
-
-def _dividing_by_own_length(agent: Any) -> Any:
-    """A3C, ACER, DRQN or a subclass, with the biased losses of the runs in format 1."""
-    import tensorflow as tf
-
-    twin = copy.copy(agent)
-    vars(twin)["divisor"] = lambda mask: tf.maximum(tf.reduce_sum(mask), 1.0)
-    return twin

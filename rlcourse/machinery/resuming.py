@@ -9,6 +9,7 @@ import numpy as np
 from rlcourse.machinery.rebuilding import Rebuilt
 from rlcourse.machinery.record import Record
 from rlcourse.machinery.settings import Missing, fixed_settings, is_frozen, missing_in
+from rlcourse.maths.rescaling import NO_RESCALING
 from rlcourse.maths.rules import Rule, name_of, value_at
 from rlcourse.recording.history import Leg
 from rlcourse.recording.sealing import Sealed
@@ -20,7 +21,13 @@ ADVICE = "Pass the same, or train anew without resume=."
 
 
 def check(
-    earlier: Record, agent: Any, task: Task, recipe: Recipe, runner: Any, record: bool
+    earlier: Record,
+    agent: Any,
+    task: Task,
+    recipe: Recipe,
+    runner: Any,
+    record: bool,
+    rescale: bool,
 ) -> None:
     """Refuse settings that do not fit the state that the run has reached."""
     old, was = earlier.recipe.copy(), earlier.agent.copy()
@@ -37,6 +44,8 @@ def check(
     for what, (then, now) in same.items():
         if then != now:
             _refuse(what, then, now)
+    if not rescale and task.rescaling != NO_RESCALING:
+        _refuse("rescale", True, False)
     for missing in (*missing_in(agent), *missing_in(recipe), *missing_in(runner)):
         missing()
     then, now = old.optimizer, recipe.optimizer
@@ -72,7 +81,7 @@ def earlier_legs(earlier: Record, new: Rebuilt) -> list[Leg]:
         if gaps and all(_is(gap, getattr(now, gap.place, now)) for gap in gaps):
             lag = rules.lag if isinstance(recipe.lag, Missing) else recipe.lag
             code = Sealed((now, dataclasses.replace(recipe, lag=lag)))
-            rebuilt = Rebuilt(code, new.task, earlier.seed, new.blueprint, leg.own_length)
+            rebuilt = Rebuilt(code, new.task, earlier.seed, new.blueprint, leg.biases)
             leg = dataclasses.replace(leg, code=code, differentiator=rebuilt)
         legs.append(leg)
     return legs

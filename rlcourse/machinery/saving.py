@@ -5,10 +5,12 @@ import math
 from typing import Any
 
 from rlcourse.envs.actions import MOST_ACTIONS
+from rlcourse.machinery.earlier_losses import BIASES
 from rlcourse.machinery.kept_env import KeptEnv
 from rlcourse.machinery.rebuilding import Blueprint, Rebuilt
 from rlcourse.machinery.record import Record
 from rlcourse.machinery.settings import Decoder, Encoder
+from rlcourse.maths.rescaling import NO_RESCALING, Rescaling
 from rlcourse.recording import archive, contents
 from rlcourse.recording.archive import FilePath
 from rlcourse.recording.contents import Content, expect
@@ -103,10 +105,21 @@ def _to_task(stored: Content) -> Task:
 
     pictures = tuple(Picture(int(a), whole(b), whole(c)) for a, b, c in stored["pictures"])
     shapes = {"shape": whole(stored["shape"]), "parts": whole(stored["parts"])}
-    task = dataclasses.replace(Task(**stored | shapes), pictures=pictures)
+    rescaling = _to_rescaling(stored["rescaling"])
+    task = dataclasses.replace(Task(**stored | shapes), pictures=pictures, rescaling=rescaling)
+    expect(len(rescaling.mean) == len(rescaling.spread) in (0, task.size), "the rescaling")
     sizes = [each.start + math.prod(each.shape) for each in pictures]
     expect(max(sizes, default=0) <= task.size, "the pictures")
     return task
+
+
+def _to_rescaling(stored: Content) -> Rescaling:
+    if not stored:
+        return NO_RESCALING
+    mean, spread = (tuple(map(float, stored[name])) for name in ("mean", "spread"))
+    factor = float(stored["reward_factor"])
+    expect(all(map(math.isfinite, (*mean, *spread, factor))) and factor > 0, "the rescaling")
+    return Rescaling(mean, spread, factor, tuple(map(str, stored["in_reward_units"])))
 
 
 def _of_leg(leg: Leg) -> Content:
@@ -114,7 +127,7 @@ def _of_leg(leg: Leg) -> Content:
     code = {"agent": encode(agent, "agent"), "recipe": encode(recipe, "recipe")}
     runner, env = Encoder()(leg.setup.runner, "runner"), leg.setup.env and leg.setup.env.contents()
     setup = vars(leg.setup) | {"runner": runner, "env": env}
-    return {"first": leg.first, "own_length": leg.own_length, "setup": setup} | code
+    return {"first": leg.first, "biases": leg.biases, "setup": setup} | code
 
 
 def _to_leg(
@@ -133,11 +146,12 @@ def _to_leg(
     )
     own_network = decode.places & {"agent", "network"}
     expect(bool(own_network) or max(sizes) <= blueprint.layout.size, "the network's size")
-    code, own_length = Sealed((agent, recipe)), bool(stored["own_length"])
-    rebuilt = None if agent is None else Rebuilt(code, task, seed, blueprint, own_length)
+    code, biases = Sealed((agent, recipe)), tuple(stored["biases"])
+    expect(set(biases) <= set(BIASES), "the losses")
+    rebuilt = None if agent is None else Rebuilt(code, task, seed, blueprint, biases)
     kept = stored["setup"]
     setup = Setup(
         int(kept["steps"]), int(kept["last_step"]), int(kept["seed"]),
         decode(kept["runner"], place), bool(kept["restart"]), bool(kept["new_env"]),
     )  # fmt: skip
-    return Leg(int(stored["first"]), code, rebuilt, own_length, setup)
+    return Leg(int(stored["first"]), code, rebuilt, biases, setup)

@@ -67,7 +67,7 @@ class Session:
             code, task, terms.seed, self.blueprint, trained=terms.differentiator
         )
         setup = Setup(state.steps, terms.last_step, terms.seed, terms.runner, restart, new_env)
-        recording.legs.append(Leg(recording.table.rows, code, rebuilt, terms.own_length, setup))
+        recording.legs.append(Leg(recording.table.rows, code, rebuilt, terms.biases, setup))
         recording.exact &= terms.runner.exact or terms.recipe.workers == 1
         state.next_checkpoint = state.pushes  # a stretch is rebuilt under one leg's rules
 
@@ -217,8 +217,7 @@ class Session:
                 recording.due.append(Server(self.state, self.job.recipe, self.job.layout).pull())
 
     def _evaluate(self, pull: Any) -> None:
-        network = self.terms.differentiator.network
-        monitoring.evaluate(self.recording, network, self._env_now(), pull)
+        monitoring.evaluate(self.recording, self.job, self._env_now(), pull)
 
     def sealed(self, in_use: bool = False) -> Record:
         """What a `Run` is made from. `in_use`: training may go on, so all is copied."""

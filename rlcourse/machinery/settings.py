@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from rlcourse.machinery import stock
+from rlcourse.maths.checks import TrueByDefault
 from rlcourse.maths.rules import name_of, value_at
 from rlcourse.recording.sealing import Sealed
 
@@ -43,7 +44,7 @@ class Encoder:
 
     def __call__(self, value: Any, place: str) -> Any:
         if _is_plain(value):
-            return value
+            return True if isinstance(value, TrueByDefault) else value
         if isinstance(value, Missing):
             return {"missing": value.place, "name": value.__name__, "settings": value.settings}
         if _is_our_rule(value):
@@ -86,6 +87,8 @@ class Decoder:
         if "address" in stored["settings"]:  # a file never says where to connect
             raise ValueError("an unknown kind of setting, 'address'")
         arguments = {name: self(value, leg) for name, value in stored["settings"].items()}
+        if arguments.get("dueling") is True:  # the default, which asks nothing of an own network
+            del arguments["dueling"]
         return stock.class_named(stored["class"])(**arguments)
 
     def _supplied(self, missing: Missing, leg: int) -> Any:

@@ -56,6 +56,12 @@ def is_class(kind: type) -> bool:
     return kind.__name__ in (*AGENTS, *PARTS) and class_named(kind.__name__) is kind
 
 
+def is_inherited(agent: Any, method: str) -> bool:
+    """Whether the agent has this method from one of the library's agents."""
+    owner = next((kind for kind in type(agent).__mro__ if method in vars(kind)), None)
+    return owner is not None and is_class(owner) and method not in getattr(agent, "__dict__", ())
+
+
 def is_rule(value: Any) -> bool:
     return isinstance(value, rules.Rule) and RULES.get(value.name, False) is value.maker
 

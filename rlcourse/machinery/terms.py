@@ -34,7 +34,7 @@ class Terms:
     runner: Runner
     last_step: int
     rebuilt: Callable[[], Any] | None = None  # for reopening; None until the agent is sealed
-    own_length: bool = False
+    biases: tuple[str, ...] = ()  # see `Leg`
 
 
 def changed(

@@ -3,12 +3,24 @@
 import math
 import os
 from numbers import Integral, Real
+from typing import Any
 
 import numpy as np
+import psutil
 
 
 class NotANumber(TypeError, ValueError):
     """Programs catch this as either."""
+
+
+class TrueByDefault(int):
+    """True, in a form that can be told from a True that the user has passed."""
+
+    def __repr__(self) -> str:
+        return "True"
+
+
+TRUE_BY_DEFAULT: Any = TrueByDefault(1)
 
 
 def whole(
@@ -47,7 +59,7 @@ def between(name: str, value: object, low: float = 0.0, high: float = math.inf) 
 
 def flag(name: str, value: object) -> None:
     """Require True or False: the text "no" would count as true."""
-    if not isinstance(value, bool | np.bool_):
+    if not isinstance(value, bool | np.bool_ | TrueByDefault):
         raise TypeError(f"{name} must be True or False, not {value!r}.")
 
 
@@ -55,6 +67,15 @@ def function(name: str, value: object, example: str) -> None:
     """Require something that can be called."""
     if not callable(value):
         raise TypeError(f"{name} must be a function, such as {example}, not {value!r}.")
+
+
+def fits_in_memory(what: str, needed: int, setting: str) -> None:
+    """Require that so many bytes fit in this computer's memory."""
+    if needed > (total := psutil.virtual_memory().total):
+        raise ValueError(
+            f"{what} needs about {needed / 1e9:,.0f} GB, and this computer has "
+            f"{total / 1e9:,.0f} GB of memory. Make {setting} smaller."
+        )
 
 
 def _number(name: str, value: object) -> float:

@@ -1,10 +1,14 @@
 """Run a user's model a few times, and refuse what Keras would do with it but an update cannot."""
 
+import contextlib
+import functools
 from typing import Any
+from unittest import mock
 
 import keras
 import numpy as np
 
+from rlcourse.networks.model_checks import all_layers
 from rlcourse.networks.network import Network, made_up
 
 
@@ -46,6 +50,39 @@ def problem_with(network: Network, heads: dict[str, int], takes_logits: bool) ->
         if problem := _of_head(name, np.concatenate(both), task.continuous, task.choices):
             return problem
     return None
+
+
+def takes_plain_numbers(model: keras.Model, seen: np.ndarray) -> bool:
+    """Whether the observations' own numbers reach the first trainable layer, and are not indices.
+    If not, the model has preprocessing that was written for the environment's units."""
+    reached: list[np.ndarray] = []
+
+    def watched(call: Any) -> Any:
+        @functools.wraps(call)
+        def noting(inputs: Any, *arguments: Any, **options: Any) -> Any:
+            reached.append(np.asarray(keras.tree.flatten(inputs)[0], np.float32))
+            return call(inputs, *arguments, **options)
+
+        return noting
+
+    every = list(all_layers(model))
+    if any(isinstance(layer, keras.layers.Embedding) for layer in every):
+        return False
+    # A recurrent layer stands for its cell, which is called inside a compiled loop.
+    cells = {part for rnn in every if isinstance(rnn, keras.layers.RNN) for part in _parts(rnn)}
+    trainable = {layer for layer in every if layer.trainable_weights} - cells
+    innermost = [layer for layer in trainable if trainable.isdisjoint(_parts(layer))]
+    states = [np.zeros((len(seen), each.shape[-1]), np.float32) for each in model.inputs[1:]]
+    inputs = [seen[:, None], *states] if states else [seen]
+    with contextlib.ExitStack() as undo:
+        for layer in innermost:
+            undo.enter_context(mock.patch.object(layer, "call", watched(layer.call)))
+        model(keras.tree.pack_sequence_as(model.input, inputs))
+    return bool(reached) and bool(np.isin(reached[0], [0, *seen.ravel()]).all())
+
+
+def _parts(layer: keras.Layer) -> list[keras.Layer]:
+    return list(all_layers(layer))[1:]
 
 
 def _of_head(name: str, output: np.ndarray, continuous: bool, parts: int) -> str | None:

@@ -1,6 +1,8 @@
 """One gradient for each named loss. This is the only place where training opens a GradientTape."""
 
+import copy
 from collections.abc import Callable, Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -46,9 +48,10 @@ class Differentiator:
 
     def _differentiate(self, weights: tf.Tensor, lagging: tf.Tensor, batch: Batch) -> tf.Tensor:
         online, behind = map(_Remembering, self._networks(weights, lagging))
+        agent = _with_rescaled_huber(self.agent, self.task.rescaling.reward_factor)
         with tf.GradientTape(persistent=True) as tape:
             tape.watch(weights)
-            losses = self.agent.losses(online, behind, batch)
+            losses = agent.losses(online, behind, batch)
         self._check(losses)
         rows = []
         for name, loss in losses.items():
@@ -113,6 +116,15 @@ class Differentiator:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Differentiator, (self.agent, self.task, self.seed, self.network.fixed)  # over there
+
+
+def _with_rescaled_huber(agent: Any, reward_factor: float) -> Agent:
+    """The user gives `huber` in the environment's units, and the errors are in rescaled ones."""
+    if reward_factor == 1 or not isinstance(getattr(agent, "huber", None), Real):
+        return agent
+    twin = copy.copy(agent)
+    vars(twin)["huber"] = agent.huber * reward_factor
+    return twin
 
 
 class _Remembering:

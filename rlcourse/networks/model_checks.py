@@ -41,7 +41,7 @@ def check_model(model: Any, task: Task, heads: dict[str, int], agent: str) -> ke
         )
     if not model.trainable_variables:
         raise ValueError("The network has no trainable weights, so there is nothing to learn.")
-    for layer in _layers(model):
+    for layer in all_layers(model):
         if problem := _problem(layer):
             raise ValueError(
                 f"The layer {layer.name!r} ({type(layer).__name__}) cannot be used: {problem}"
@@ -62,11 +62,11 @@ def _as_functional(model: keras.Model, task: Task) -> keras.Model:
     return keras.Model(inputs, outputs)
 
 
-def _layers(layer: keras.Layer) -> Iterator[keras.Layer]:
+def all_layers(layer: keras.Layer) -> Iterator[keras.Layer]:
     yield layer
     for inner in getattr(layer, "_layers", ()):
         if isinstance(inner, keras.Layer):
-            yield from _layers(inner)
+            yield from all_layers(inner)
 
 
 def _problem(layer: keras.Layer) -> str | None:

@@ -2,12 +2,15 @@
 
 A feed-forward model maps observations (batch, ...) to one output for each of the agent's heads. A
 recurrent model takes [observations (batch, time, ...), *states] and returns [*heads, *states].
-The model knows nothing of action masks: illegal scores of the first head are overwritten here.
+The model knows nothing of units or action masks: observations are rescaled here, and illegal
+scores of the first head are overwritten.
 """
 
+import contextlib
+import itertools
 import random
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -17,11 +20,11 @@ import tensorflow as tf
 
 from rlcourse.maths.exploration import ILLEGAL
 from rlcourse.networks import numpy_forward
-from rlcourse.networks.model_checks import check_model
+from rlcourse.networks.model_checks import all_layers, check_model
 from rlcourse.update.agent import Agent, Function, Task
 from rlcourse.update.layout import Layout, flatten
 
-_BUILDING = threading.Lock()
+_BUILDING = threading.RLock()
 SATURATED = 0.05  # a unit is, if its mean slope over a batch is below this share of its steepest
 
 
@@ -107,7 +110,7 @@ class Network:
         views = self.layout.split(weights)
         outputs = [keras.tree.flatten(layer.output)[0] for layer in hidden]
         translated = numpy_forward.translate(self.model, views, outputs, self.fixed)
-        forward = self._on_traces(self._masking(translated, first_head=None))
+        forward = self._on_traces(self._on_stored(translated, first_head=None))
 
         def share(seen: np.ndarray, state: np.ndarray | None, real: np.ndarray) -> float:
             slopes = (
@@ -156,20 +159,21 @@ class Network:
     def _translated(self, weights: np.ndarray, wanted: list[int]) -> Callable[..., Any]:
         outputs, views = [self.model.outputs[i] for i in wanted], self.layout.split(weights)
         forward = numpy_forward.translate(self.model, views, outputs, self.fixed)
-        return self._masking(forward, wanted.index(0) if 0 in wanted else None)
+        return self._on_stored(forward, wanted.index(0) if 0 in wanted else None)
 
-    def _masking(self, forward: Callable[..., Any], first_head: int | None) -> Callable[..., Any]:
-        if self._never_legal is None:
+    def _on_stored(self, forward: Callable[..., Any], first_head: int | None) -> Callable[..., Any]:
+        """From a function of the model's inputs to one of stored observations."""
+        if self._never_legal is None and not self.task.rescaling.mean:
             return forward
 
-        def masked(stored: np.ndarray, *states: np.ndarray) -> list[np.ndarray]:
+        def on_stored(stored: np.ndarray, *states: np.ndarray) -> list[np.ndarray]:
             seen, illegal = self.task.split(stored)
-            outputs = forward(seen, *states)
-            if first_head is not None:
+            outputs = forward(self.task.rescaling.observations(seen, self.task.shape), *states)
+            if first_head is not None and illegal is not None:
                 outputs[first_head] = np.where(illegal, np.float32(ILLEGAL), outputs[first_head])
             return outputs
 
-        return masked
+        return on_stored
 
     def _forward(self, weights: np.ndarray, wanted: list[int]) -> Callable[..., list[np.ndarray]]:
         if self.acts_in_numpy:
@@ -206,13 +210,15 @@ class Network:
         leading, sample = sizes[: len(sizes) - inner], sizes[len(sizes) - inner :]
         batch = int(np.prod(leading))
         inputs = tf.reshape(observations, [batch, *sample])
+        inputs = self.task.rescaling.observations(inputs, self.task.shape, keras.ops)
         if self.state_sizes:
             width = len(self.initial_state)
             state = tf.zeros([batch, width]) if state is None else tf.reshape(state, [batch, width])
             inputs = [inputs, *tf.split(state, self.state_sizes, axis=1)]
         fixed = [tf.constant(each) for each in self.fixed]
         inputs = keras.tree.pack_sequence_as(self.model.input, keras.tree.flatten(inputs))
-        outputs, _ = self.model.stateless_call(variables, fixed, inputs)
+        with self._fixed_statistics():
+            outputs, _ = self.model.stateless_call(variables, fixed, inputs)
         outputs = [
             tf.reshape(each, leading + [-1 if size is None else size for size in each.shape[1:]])
             for each in (tf.cast(each, tf.float32) for each in keras.tree.flatten(outputs))
@@ -220,6 +226,19 @@ class Network:
         if illegal is not None:
             outputs[0] = tf.where(illegal, ILLEGAL, outputs[0])
         return outputs
+
+    @contextlib.contextmanager
+    def _fixed_statistics(self) -> Iterator[None]:
+        """A `Normalization` layer computes with a copy of its variables, made when it was adapted,
+        which a stateless call does not replace. So that copy is replaced here, for the moment."""
+        fixed = dict(zip(map(id, self.model.non_trainable_variables), self.fixed, strict=True))
+        adapted = [layer for layer in all_layers(self.model) if hasattr(layer, "adapt_mean")]
+        with _BUILDING, contextlib.ExitStack() as undo:
+            for layer, name in itertools.product(adapted, ("mean", "variance")):
+                own, saved = getattr(layer, name), fixed[id(getattr(layer, f"adapt_{name}"))]
+                undo.callback(setattr, layer, name, own)
+                setattr(layer, name, tf.constant(saved.reshape(own.shape), own.dtype))
+            yield
 
 
 def made_up(task: Task, rng: np.random.Generator, count: int) -> np.ndarray:

@@ -20,7 +20,7 @@ import psutil
 
 from rlcourse.recording.upgrades import UPGRADES
 
-FORMAT, VERSION = "rlcourse run", 4
+FORMAT, VERSION = "rlcourse run", 5
 MOST_TEXT = 64_000_000  # bytes of JSON; a run of a million updates has about 5 MB
 FilePath = str | os.PathLike[str]
 _DOCUMENTS = (".ipynb", ".py", ".md", ".csv", ".html", ".gif", ".pdf")  # no saved run ends so

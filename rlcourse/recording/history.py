@@ -31,7 +31,7 @@ class Leg:
     first: int  # update
     code: Sealed[tuple[Any, Recipe]]  # the agent and the recipe
     differentiator: Callable[[], Differentiator] | None  # None for a Recorder's loop
-    own_length: bool = False  # trained under format 1, with its biased losses
+    biases: tuple[str, ...] = ()  # of the losses of the earlier release that trained it
     setup: Setup = Setup()
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from rlcourse.maths import distributions
 from rlcourse.maths.clipping import ClipRule, Gradients, norm
 from rlcourse.maths.optimizers import SGD, Optimizer, check_optimizer
+from rlcourse.maths.rescaling import NO_RESCALING
 from rlcourse.maths.rules import check_rule
 from rlcourse.maths.scaling import Scaling
 from rlcourse.recording.effect import Effect
@@ -64,7 +65,9 @@ class Update:
         self.staleness = receipt.version - read.version
         self.policy_lag = read.version - self.version_acted
         self.rate, self.step_norm, self.layout = receipt.rate, receipt.step_norm, after.layout
-        self.batch = {name: array.copy() for name, array in batch.items()}
+        network = differentiator.network  # None for a Recorder's loop
+        self._restored = (network.task.rescaling if network else NO_RESCALING).restored
+        self.batch = self._restored({name: array.copy() for name, array in batch.items()})
         self.losses, self.replayed, self.clip_rule = dict(losses), replayed, after.recipe.clip
         self.gradients = self._named(losses, gradients)
         self.clipped = clipped.copy()
@@ -85,7 +88,8 @@ class Update:
     @cached_property
     def details(self) -> Batch:
         """What the agent worked out on the way to its losses, such as targets and TD errors."""
-        return self._differentiator.details(self._read.weights, self._read.lagging, self._batch)
+        read = self._read
+        return self._restored(self._differentiator.details(read.weights, read.lagging, self._batch))
 
     @cached_property
     def effect(self) -> Effect:
@@ -102,7 +106,8 @@ class Update:
         def outputs(weights: np.ndarray) -> dict[str, np.ndarray]:
             forward = network.for_batches(weights, list(range(len(heads))))
             found = forward(samples.seen, samples.state)
-            return {name: each[samples.real] for name, each in zip(heads, found, strict=True)}
+            real = [each[samples.real] for each in found]
+            return self._restored(dict(zip(heads, real, strict=True)))
 
         seen, scaling = samples.seen[samples.real], self._scaling
         seen, illegal = task.split(seen if scaling is None else seen / scaling.scale + scaling.mean)
@@ -148,7 +153,7 @@ class Update:
 
     def _advantages(self) -> np.ndarray | None:
         if "advantages" in self._batch:
-            return self._batch["advantages"]
+            return self._restored(self._batch)["advantages"]
         details = self.details
         if "targets" in details and "V" in details:
             return details["targets"] - details["V"]

@@ -57,5 +57,21 @@ def _from_3(content: dict[str, Any]) -> None:
         leg["recipe"]["settings"]["send"] = "gradient"
 
 
+def _from_4(content: dict[str, Any]) -> None:
+    """In version 4 nothing is rescaled or shifted, and DQN's targets are never cut."""
+    content["task"]["rescaling"] = {}
+    recording = content["recording"]
+    for leg in recording["legs"]:
+        leg["biases"] = ["own_length"] if leg.pop("own_length") else []
+        leg["biases"].append("uncut_targets")
+    for env in filter(None, [content, *(leg["setup"]["env"] for leg in recording["legs"])]):
+        env["reading"]["origin"] = []
+
+
 # By the version that they read.
-UPGRADES: dict[int, Callable[[dict[str, Any]], None]] = {1: _from_1, 2: _from_2, 3: _from_3}
+UPGRADES: dict[int, Callable[[dict[str, Any]], None]] = {
+    1: _from_1,
+    2: _from_2,
+    3: _from_3,
+    4: _from_4,
+}

@@ -52,6 +52,7 @@ class Actor:
         self.agent, self.network, self.task, self.env = agent, network, network.task, env
         self.rng, self.memory = rng, {} if memory is None else memory
         self.make_replay, self.on_rollout, self._explain = make_replay, on_rollout, explain
+        self.reward_factor = self.task.rescaling.reward_factor
         self.progress = 0.0
         self.steps_left = 2**62
         self.replay_buffer: Replay | None = None
@@ -95,10 +96,11 @@ class Actor:
                 break
 
         steps = len(rewards)
+        paid = np.array(rewards, np.float64).reshape(steps)
         rollout = Rollout(
             observations if steps == length else observations[: steps + 1].copy(),
             np.array(actions, np.float32 if self.task.continuous else np.int32),
-            np.array(rewards, np.float64).reshape(steps),
+            paid * self.reward_factor,
             bool(terminated),
             bool(truncated and not terminated),
             self.length == 0,
@@ -106,7 +108,7 @@ class Actor:
         )
         self.observation = None if terminated or truncated else observations[steps]
         self.state = state
-        self.total_reward += sum(rollout.rewards.tolist())
+        self.total_reward += sum(paid.tolist())
         self.length += steps
         self.steps_left -= steps
         self.on_rollout(rollout, self.total_reward, self.length)

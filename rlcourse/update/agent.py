@@ -20,9 +20,13 @@ NetworkFactory = Callable[[tuple[int, ...], int], Any]
 class Agent(Protocol):
     """An algorithm: its network, how it acts, what it learns from, and its losses.
 
-    An agent may also have `explain(online, lagging, batch)`, returning named tensors with one
-    number for each sample. They appear as `Update.details` and in the inspector. And it may have
-    `signals(online, lagging, batch)`, returning named scalars, which become columns of the run.
+    It may also have any of these:
+
+    greedy(scores, actor)            Evaluation calls it in place of `act`. Without it, evaluation
+                                     takes the most likely action of `act`.
+    explain(online, lagging, batch)  Named tensors with one number for each sample. They appear as
+                                     `Update.details` and in the inspector.
+    signals(online, lagging, batch)  Named scalars, which become columns of the run.
     """
 
     continuous: ClassVar[bool]  # whether it can serve continuous actions as well as discrete

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rlcourse.maths.rescaling import NO_RESCALING, Rescaling
+
 Batch = dict[str, Any]  # arrays by name; tensors inside `losses`
 
 
@@ -37,6 +39,7 @@ class Task:
     parts: tuple[int, ...] = ()  # if an action has several: the number of choices in each
     separate: bool = False  # an action is a row of choices, and each part has max(parts) scores
     masked: bool = False  # a stored observation is flat, and ends in a flag for each illegal score
+    rescaling: Rescaling = NO_RESCALING  # of observations in the network, and rewards in a rollout
 
     @property
     def size(self) -> int:
@@ -66,10 +69,11 @@ class Task:
 
     def __repr__(self) -> str:
         shown = [name for k, (name, value) in enumerate(vars(self).items()) if value or k < 5]
+        shown.remove("rescaling")  # `run.description` has it
         return f"Task({', '.join(f'{name}={getattr(self, name)!r}' for name in shown)})"
 
     @classmethod
-    def of(cls, env: Any) -> "Task":
+    def of(cls, env: Any, rescaling: Rescaling = NO_RESCALING) -> "Task":
         """Describe an environment with Box observations and Discrete or flat Box actions."""
         seen, done = env.observation_space, env.action_space
         small, continuous = seen.dtype.name == "uint8", hasattr(done, "low")
@@ -81,7 +85,7 @@ class Task:
         }
         pictures = tuple(Picture(*each) for each in details.get("pictures", ()))
         details |= {"dtype": "uint8" if small else "float32", "pictures": pictures}
-        return cls(continuous=continuous, **details)
+        return cls(continuous=continuous, rescaling=rescaling, **details)
 
 
 class Rollout(NamedTuple):
@@ -89,7 +93,7 @@ class Rollout(NamedTuple):
 
     observations: np.ndarray  # (T + 1, ...): the last is where the rollout stopped
     actions: np.ndarray  # (T,) or (T, size)
-    rewards: np.ndarray  # (T,)
+    rewards: np.ndarray  # (T,); from an actor, they are already rescaled
     terminated: bool  # the episode really ended, so nothing follows
     truncated: bool = False  # a time limit ended it, so the last value still counts
     first: bool = True  # it starts an episode

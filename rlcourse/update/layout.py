@@ -1,6 +1,7 @@
 """Where each layer's weights lie in the flat vector."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,7 +19,7 @@ class Layout:
     @classmethod
     def of(cls, model: Any) -> "Layout":
         """The layout of `model.trainable_variables`."""
-        owner = {id(each): layer.name for layer in model.layers for each in layer.weights}
+        owner = {id(each): name for name, weights in _named_layers(model) for each in weights}
         return cls(
             tuple(
                 (owner.get(id(each), model.name), each.name, tuple(each.shape))
@@ -60,6 +61,22 @@ class Layout:
             vector[part].reshape(shape)
             for part, (_, _, shape) in zip(parts, self.variables, strict=True)
         ]
+
+
+def _named_layers(model: Any) -> list[tuple[str, list[Any]]]:
+    """Each layer's name and weights. A model inside the model, such as a subclassed one, is taken
+    apart. Where two of those have layers of one name, their own names are put in front."""
+    found = []
+    for layer in model.layers:
+        inner = _named_layers(layer) if hasattr(layer, "layers") else []
+        taken = {id(each) for _, weights in inner for each in weights}
+        own = [each for each in layer.weights if id(each) not in taken]
+        found += [(layer.name, name, weights) for name, weights in [(layer.name, own), *inner]]
+    uses = Counter(name for _, name, weights in found if weights)
+    return [
+        (f"{parent}/{name}" if uses[name] > 1 and parent != name else name, weights)
+        for parent, name, weights in found
+    ]
 
 
 def flatten(tensors: Sequence[Any]) -> np.ndarray:

@@ -18,7 +18,7 @@ class Draw(NamedTuple):
     starts: np.ndarray  # (B,) the first row of each trace
     length: int  # steps in a trace
     end: int  # rows in the replay at the time: later ones must stay unseen
-    ends_only: bool = False  # gather only the first and the last observation of each trace
+    ends_only: bool = False  # "observations" holds only the first and the last of each trace
     attached: Mapping[str, np.ndarray] = {}  # more columns for its batch
 
     def attach(self, **columns: ArrayLike) -> "Draw":
@@ -108,9 +108,9 @@ class Replay:
     def gather(self, draw: Draw) -> Batch:
         """The arrays of a draw. A trace stops at its episode's end, and is padded from there.
 
-        observations (B, length + 1, ...), the last one repeated as padding, or (B, 2, ...);
-        actions, rewards, mask and any extras (B, length, ...); terminated, and all that is
-        attached, (B, ...).
+        observations (B, length + 1, ...), the last one repeated as padding; actions, rewards, mask
+        and any extras (B, length, ...); terminated, and all that is attached, (B, ...). With
+        `ends_only`, observations is (B, 2, ...), and "between" (B, length - 1, ...) has the rest.
         """
         starts, offsets = draw.starts, np.arange(draw.length + 1)[:, None]
         rows = np.minimum(starts + offsets, draw.end)  # (length + 1, B): time first is faster
@@ -125,6 +125,8 @@ class Replay:
             "terminated": read("is_terminal", last).astype(np.float32),
             "mask": mask,
         }
+        if draw.ends_only and draw.length > 1:
+            batch["between"] = read("observations", rows[:, 1:-1])
         steps = np.minimum(rows[:, :-1], last[:, None] - 1)
         for name in self.ring:
             if name not in ("observations", "is_step", "is_terminal"):
@@ -148,6 +150,8 @@ class Replay:
         return len(self.past) * BLOCK * sum(column[:1].nbytes for column in self.ring.values())
 
     def _allocate(self, columns: dict[str, np.ndarray]) -> None:
+        needed = self.size * sum(column[0].nbytes for column in columns.values())
+        checks.fits_in_memory(f"A replay buffer of {self.capacity:,} steps", needed, "its capacity")
         for name, column in columns.items():
             dtype = np.float32 if column.dtype == np.float64 else column.dtype
             self.ring[name] = np.zeros((self.size, *column.shape[1:]), dtype)

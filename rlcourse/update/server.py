@@ -83,7 +83,7 @@ def new_state(weights: np.ndarray, recipe: Recipe, observation_size: int = 0) ->
     size, optimizer = len(weights), recipe.optimizer
     sets = 1 if optimizer.shared else recipe.workers
     return State(
-        vector=np.append(weights, 0).astype(np.float32),
+        vector=np.concatenate([weights, [0]], dtype=np.float32),
         lagging=np.array(weights if recipe.lag else [], np.float32),
         statistics=np.zeros((sets, optimizer.slots, size), np.float32),
         optimizer_steps=np.zeros(sets, np.int64),

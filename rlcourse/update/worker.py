@@ -116,6 +116,7 @@ class Worker:
                 if self.played:
                     signals.setdefault("reward_per_step", self.earned / self.played)
                     self.earned, self.played = 0.0, 0
+                signals = actor.task.rescaling.restored(signals)
                 told = receipt, times, measures, batch, scaling, signals
                 self.report(Push.of(self.number, acted, read, base, *told, sends_experience))
             yield Stage.APPLY

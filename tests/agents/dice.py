@@ -66,10 +66,10 @@ class Dealt(gym.Env):
     observation_space = gym.spaces.Box(0, 1, (STATES,))
     action_space = gym.spaces.Discrete(ACTIONS)
 
-    def __init__(self, process, later_actions=None):
+    def __init__(self, process):
         throws = list(itertools.product(range(FACES), range(OUTCOMES)))
         self.falls = list(itertools.product(throws, repeat=process.longest))
-        self.process, self.later_actions, self.episodes = process, later_actions, len(self.falls)
+        self.process, self.episodes = process, len(self.falls)
         self.steps = 0
         for _ in range(self.episodes):  # count the steps of one whole deal
             self.reset()
@@ -83,8 +83,6 @@ class Dealt(gym.Env):
         return np.eye(STATES, dtype="f")[0], {}
 
     def action(self):
-        if self.t and self.later_actions is not None:
-            return int(self.later_actions[self.state])
         return int(self.falls[-1][self.t][0] >= self.process.left_faces[self.state])
 
     def step(self, action):

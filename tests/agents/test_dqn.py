@@ -56,10 +56,18 @@ def steps_of(batch):
     return [times.index(first.tolist()) for first in batch["observations"][:, 0]]
 
 
+def end_by_hand(start, actions, last, update, weights):
+    """The first later step whose action is not the greedy one, or else `last`."""
+    for t in range(start + 1, last):
+        if actions[t - start] != q_by_hand(update, weights, seen_at(t)).argmax():
+            return t
+    return last
+
+
 def targets_by_hand(update, both, n_steps, double, terminates):
     targets = []
-    for t in steps_of(update.batch):
-        end = min(t + n_steps, LENGTH)
+    for t, actions in zip(steps_of(update.batch), update.batch["actions"], strict=True):
+        end = end_by_hand(t, actions, min(t + n_steps, LENGTH), update, both[0])
         online, lagging = (q_by_hand(update, weights, seen_at(end)) for weights in both)
         target = lagging[online.argmax()] if double else lagging.max()
         target *= not (terminates and end == LENGTH)
@@ -73,7 +81,7 @@ def targets_by_hand(update, both, n_steps, double, terminates):
 @pytest.mark.parametrize("n_steps, double", [(3, True), (1, False)])
 def test_targets_agree_with_numpy(n_steps, double, terminates):
     agent = dataclasses.replace(SMALL, n_steps=n_steps, double=double)
-    run = train(agent, Walk(terminates), 10 * LENGTH, optimizer=rl.Adam(0.05))
+    run = train(agent, Walk(terminates), 10 * LENGTH, optimizer=rl.Adam(0.05), rescale=False)
     update = run.update(-1)  # the run ends with an episode, so no sample is cut short by the ring
     assert {0, LENGTH - 1} <= set(steps_of(update.batch))
     targets = update.details["targets"]
@@ -95,7 +103,9 @@ def test_targets_agree_with_numpy(n_steps, double, terminates):
 
 
 def test_a_sample_at_the_newest_step_bootstraps_from_the_newest_observation():
-    update = train(SMALL, Walk(), 16).update(-1)  # 4 steps into the third episode
+    agent = dataclasses.replace(SMALL, exploration=rl.epsilon_greedy(0.0))
+    run = train(agent, Walk(), 16, optimizer=rl.SGD(0.0), rescale=False)
+    update = run.update(-1)  # 4 steps into the third episode
     cut = update.batch["mask"].sum(axis=1) < np.minimum(
         3, LENGTH - np.array(steps_of(update.batch))
     )
@@ -125,7 +135,7 @@ def test_the_huber_loss_is_kerass_and_its_slope_is_bounded(error, limit):
 
 def test_no_gradient_flows_through_the_target_even_without_a_target_network():
     agent = dataclasses.replace(SMALL, target=None, huber=2.0, dueling=False)
-    run = train(agent, Walk(terminates=False), 24, optimizer=rl.SGD(0.0))
+    run = train(agent, Walk(terminates=False), 24, optimizer=rl.SGD(0.0), rescale=False)
     update, model = run.update(-1), run.model
     assert update.lagging_read.size == 0
     targets = update.details["targets"]

@@ -215,6 +215,66 @@ def test_dppo_has_the_true_direction_and_only_its_length_is_normalised(seed):
     assert found["value"][1] * steps == exactly(0)
 
 
+# The default settings, with nothing but a table for the network.
+
+
+def default_process(agent, seed, limit=3):
+    """With the exact Q, in the agent's units, and the exact slope for one episode."""
+    process = Process(seed, limit)
+    policy = process.policy
+    q = getattr(agent, "reward_scale", 1) * process.q(policy, agent.discount)
+    visits, bonus = process.visits(policy).sum(axis=0), getattr(agent, "entropy_weight", 0)
+    return process, q, true_slope(process, policy, visits, q, bonus)
+
+
+@each_process
+def test_the_default_a3c(seed):
+    process, q, exact = default_process(agent := rl.A3C(network=POLICY_AND_VALUE), seed)
+    found = played(agent, process, flat(np.log(process.policy), (process.policy * q).sum(axis=1)))
+    assert found["policy"][0] * agent.rollout == exactly(-exact)
+    assert found["value"][1] * agent.rollout == exactly(0)
+
+
+@each_process
+def test_the_default_reinforce(seed):
+    process, _, exact = default_process(agent := rl.Reinforce(network=Q), seed, limit=None)
+
+    def remember(actor):  # the dice fall in a fixed order, so earlier episodes tell of this one
+        actor.memory["baseline"] = np.ones(agent.max_length)
+
+    found = played(agent, process, flat(np.log(process.policy)), remember)
+    assert found["policy"][0] == exactly(-exact)
+
+
+@each_process
+def test_the_default_acer_from_its_replay(seed):
+    """Only the number of batches differs from the defaults. The average policy is the present one,
+    and the advantages are small, so the trust region does not bind."""
+    agent = rl.ACER(network=POLICY_AND_Q, replay_ratio=30, batch=1, warm_up=10**6)
+    process = Process(seed, limit=3)
+    policy = softmax(process.rng.normal(0, 0.3, (STATES, ACTIONS)), axis=1)
+    process.rewards /= 4
+    q = agent.reward_scale * process.q(policy, agent.discount)
+    acting, weights = flat(np.log(process.policy), q), flat(np.log(policy), q)
+    [found] = replayed(agent, Dealt(process), acting, [weights])
+    traces = np.array([1, 2, 3]) @ process.visits(process.policy)  # that hold each step
+    exact = true_slope(process, policy, traces, q, agent.entropy_weight)
+    assert found["policy"][0] * agent.rollout == exactly(-exact)
+    assert found["value"][1] * agent.rollout == exactly(0)
+
+
+@each_process
+def test_the_default_dppo_has_the_true_direction(seed):
+    """Its one rollout holds a whole deal. The weights stay as they are for all its epochs."""
+    steps = Dealt(Process(seed, limit=3)).steps
+    agent = rl.DPPO(network=POLICY_AND_VALUE, rollout=steps, minibatch=steps)
+    process, q, exact = default_process(agent, seed)
+    found = played(agent, process, flat(np.log(process.policy), (process.policy * q).sum(axis=1)))
+    direction = found["policy"][0] / np.linalg.norm(found["policy"][0])
+    assert direction == exactly(-exact / np.linalg.norm(exact))
+    assert found["value"][1] * steps == exactly(0)
+
+
 # Replay
 
 
@@ -249,11 +309,17 @@ def shift_of_the_fixed_point(agent, env, together=False):
     [
         rl.DQN(discount=0.8, n_steps=1, network=Q),
         rl.DQN(discount=0.8, n_steps=1, network=Q, double=False),
+        rl.DQN(discount=0.8, n_steps=2, network=Q, double=False),
+        rl.DQN(network=Q),
+        rl.DRQN(network=RECURRENT_Q),
         rl.DRQN(discount=0.8, trace=4, network=RECURRENT_Q),
         rl.DRQN(discount=0.8, trace=2, network=RECURRENT_Q),
         rl.DRQN(discount=0.8, trace=2, burn_in=0, network=RECURRENT_Q),
     ],
-    ids=["Double DQN", "DQN", "DRQN", "DRQN, short traces", "DRQN, no burn-in"],
+    ids=[
+        *("Double DQN", "DQN", "DQN, two steps", "default DQN", "default DRQN"),
+        *("DRQN", "DRQN, short traces", "DRQN, no burn-in"),
+    ],
 )
 @pytest.mark.parametrize("together", [False, True])
 def test_q_values_rest_at_the_best_values(agent, together, seed):
@@ -261,12 +327,16 @@ def test_q_values_rest_at_the_best_values(agent, together, seed):
 
 
 @each_process
-def test_targets_of_several_steps_are_exact_after_greedy_actions_and_otherwise_low(seed):
-    process, agent = Process(seed, limit=3), rl.DQN(discount=0.8, n_steps=2, network=Q)
-    greedy = process.best_q(0.8).argmax(axis=1)
-    assert shift_of_the_fixed_point(agent, Dealt(process, later_actions=greedy)) == exactly(0)
-    shift = shift_of_the_fixed_point(agent, Dealt(process))
+def test_targets_that_are_not_cut_at_exploration_are_low(seed):
+    agent = Uncut(discount=0.8, n_steps=2, network=Q)
+    shift = shift_of_the_fixed_point(agent, Dealt(Process(seed, limit=3)))
     assert shift.max() < 2e-4 and shift.min() < -0.01
+
+
+@dataclasses.dataclass(frozen=True)
+class Uncut(rl.DQN):
+    def cut_at_exploration(self, online, batch):
+        return batch["mask"], batch["observations"][:, 1], batch["terminated"]
 
 
 class Rolled(Dealt):
@@ -322,6 +392,28 @@ class Gamble(gym.Env):
 def test_a_bad_gamble_is_declined_although_losing_takes_longer(agent, seed):
     logits = train(agent, Gamble, 4000, seed=seed, record=False).outputs([0])["policy"][0]
     assert softmax(logits)[0] > 0.9
+
+
+class Ledge(gym.Env):
+    """Four steps forward pay 1. Jumping off pays 0.5 at the start, and costs 10 after that."""
+
+    observation_space, action_space = gym.spaces.Discrete(5), gym.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        self.t = 0
+        return 0, {}
+
+    def step(self, action):
+        if action == 0:
+            return self.t, 0.5 if self.t == 0 else -10.0, True, False, {}
+        self.t += 1
+        return self.t, float(self.t == 4), self.t == 4, False, {}
+
+
+@pytest.mark.parametrize("kind", [rl.DQN, pytest.param(rl.DRQN, marks=pytest.mark.slow)])
+def test_exploration_does_not_lower_the_default_agents_values(kind):
+    run = train(kind(), Ledge, 8000, record=False)
+    assert run.values([0])[0] == pytest.approx([0.5, run.agent.discount**3], abs=0.05)
 
 
 @pytest.mark.slow

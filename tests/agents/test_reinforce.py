@@ -69,7 +69,9 @@ def test_continuous_actions_follow_the_gaussian_score():
 
 
 def test_the_baseline_is_a_running_mean_of_earlier_episodes_only():
-    run = train(rl.Reinforce(discount=1.0, hidden=()), lambda: Counting(2, reward=float), 6)
+    run = train(
+        rl.Reinforce(discount=1.0, hidden=()), lambda: Counting(2, reward=float), 6, rescale=False
+    )
     # The rewards are 1, 2 | 3, 4 | 5, 6, and the mean moves a fifth of the way each time.
     returns = np.array([[3, 2], [7, 4], [11, 6]])
     baselines = np.array([[0, 0], [0.6, 0.4], [1.88, 1.12]])

@@ -97,10 +97,10 @@ def test_a_box_passes_in_silence_just_what_gymnasium_finds_in_it(size, dtype, da
     assert inside == (not doubts)
 
 
-def test_a_number_whose_changes_float32_would_lose_is_told():
+def test_a_number_whose_changes_float32_would_lose_is_shifted_first():
     space = spaces.Box(0, np.inf, (1,), np.float64)
-    with pytest.warns(UserWarning, match="about 1700000000 and varies by 30"):
-        train(AGENT, Scripted(space, lambda t, rng: np.array([1.7e9 + t])), 20, workers=1)
+    run = train(AGENT, Scripted(space, lambda t, rng: np.array([1.7e9 + t])), 20, workers=1)
+    assert np.diff(run.batch(0)["observations"][:5, 0]).tolist() == [1] * 4
 
 
 def test_dppo_scales_a_small_variation_round_a_large_mean():

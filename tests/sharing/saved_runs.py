@@ -16,7 +16,7 @@ import tensorflow as tf
 import rlcourse as rl
 from rlcourse.lessons.l12_bugs.bugs import Case1
 from rlcourse.recording.archive import VERSION
-from tests.toys import PRIORITISED, SENDING
+from tests.toys import PRIORITISED, SENDING, in_other_units
 
 FOLDER = Path(__file__).with_name("saved")
 
@@ -45,9 +45,13 @@ TRAINED = {
     "case1": (Case1(**SMALL), "CartPole-v1", 300),
     "sending": (SENDING, "CartPole-v1", 1300),
     "prioritised": (PRIORITISED, "CartPole-v1", 500),
+    "rescaled": (rl.DQN(huber=500.0, **REPLAY), in_other_units(20, 3000, 1000), 500),
 }
-SINCE = {"sending": 4, "prioritised": 4}  # the first format that could hold them
-OWN_CODE = {name: {"agent": TRAINED[name][0]} for name in ("own_agent", "case1", *SINCE)}
+SINCE = {"sending": 4, "prioritised": 4, "rescaled": 5}  # the first format that could hold them
+OWN_CODE = {
+    name: {"agent": TRAINED[name][0]} for name in ("own_agent", "case1", "sending", "prioritised")
+}
+OWN_CODE["rescaled"] = {"env": TRAINED["rescaled"][1]}
 NAMES = [*TRAINED, "resumed", "recorder"]
 
 

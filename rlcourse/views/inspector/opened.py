@@ -1,17 +1,20 @@
 """What the browser asks for one update at a time, because it needs the update's vectors."""
 
 import contextlib
+import dataclasses
 import warnings
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from rlcourse.maths.rescaling import without_reward_scale
 from rlcourse.views.handed import Run
 from rlcourse.views.inspector import geometry
 from rlcourse.views.inspector.agent import MOST_SAMPLES, agent
 from rlcourse.views.inspector.scenes import Scenes
 
 if TYPE_CHECKING:
+    from rlcourse.recording.effect import Effect
     from rlcourse.recording.update import Update
 
 _SERIES = ("rewards", "returns", "advantages")
@@ -28,7 +31,7 @@ def opened(
         try:
             update = run.update(index)
             detail = _batch(run, update, grid) | ({"fresh": _fresh(update)} if fresh else {})
-            detail |= _agent(update, scenes, sample) if scenes else {}
+            detail |= _agent(run, update, scenes, sample) if scenes else {}
         except Exception as error:  # raised in a widget's callback, it would be hidden
             return {"note": str(error), "series": {}, "fresh": None, "agent": None}
     notes = [str(each.message) for each in caught if issubclass(each.category, UserWarning)]
@@ -38,6 +41,7 @@ def opened(
 def _batch(run: Run, update: "Update", grid: bool) -> dict[str, Any]:
     batch = update.batch
     named = dict(update.details) or {name: batch[name] for name in _SERIES if name in batch}
+    named = without_reward_scale(named, run.agent)
     shape = next(iter(named.values())).shape if named else ()
     mask = named.pop("mask", batch.get("mask"))
     real = np.ravel(mask > 0) if mask is not None and mask.shape == shape else slice(None)
@@ -64,11 +68,23 @@ def _batch(run: Run, update: "Update", grid: bool) -> dict[str, Any]:
     return detail
 
 
-def _agent(update: "Update", scenes: Scenes, sample: int) -> dict[str, Any]:
+def _agent(run: Run, update: "Update", scenes: Scenes, sample: int) -> dict[str, Any]:
     try:
-        return {"agent": agent(update.effect, scenes, sample)}
+        return {"agent": agent(_in_reward_units(update.effect, run), scenes, sample)}
     except Exception as error:  # the gradient's panels can still be drawn
         return {"agent": None, "noAgent": str(error)}
+
+
+def _in_reward_units(effect: "Effect", run: Run) -> "Effect":
+    """With values and advantages in the environment's own units, as `run.values` gives them."""
+    before, after = (
+        without_reward_scale(each, run.agent) for each in (effect.before, effect.after)
+    )
+    effect = dataclasses.replace(effect, before=before, after=after)
+    if effect.advantages is None:
+        return effect
+    advantages = without_reward_scale({"advantages": effect.advantages}, run.agent)
+    return dataclasses.replace(effect, **advantages)
 
 
 def _fresh(update: "Update") -> dict[str, float]:

@@ -1,0 +1,100 @@
+"""A trained policy as a function, for use in a loop or a program of your own."""
+
+import contextlib
+import copy
+from collections.abc import Iterator
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.wrappers import NormalizeObservation
+
+from rlcourse.envs.lasting import layers
+from rlcourse.envs.spaces import Adapted
+from rlcourse.update.actor import Actor
+
+
+class Policy:
+    """`policy(observation)` is the action to pass to the environment's `step`.
+
+    If the run was trained under `NormalizeObservation`, that wrapper is part of the policy, with
+    the statistics that training left. So are the wrappers round it: use the environment inside.
+    """
+
+    def __init__(self, actor: Actor) -> None:
+        self._actor, self._env = actor, actor.env
+        stack = layers(self._env.env)
+        first = next((k for k, each in enumerate(stack) if _normalises(each)), len(stack))
+        # Copies, which keep the fixed statistics that the wrappers have at this moment.
+        self._wrappers: list[Any] = [copy.copy(wrapper) for wrapper in stack[first:]]
+        for wrapper in self._wrappers:
+            if _changes_observations_in_step(wrapper):
+                raise TypeError(
+                    f"{type(wrapper).__name__} changes the observations that NormalizeObservation "
+                    "gives, and only while it plays, so a policy cannot include it. Make "
+                    "NormalizeObservation the outer of the two wrappers, and train again."
+                )
+
+    def __call__(self, observation: Any, action_mask: Any = None) -> Any:
+        """`action_mask` has 1 for each legal action. Pass it if the run was trained with one that
+        the observation does not hold."""
+        actor = self._actor
+        if isinstance(observation, tuple) and [*map(type, observation[1:])] == [dict]:
+            raise TypeError("reset returns (observation, info). Pass only the observation.")
+        for wrapper in self._wrappers:
+            if isinstance(wrapper, gym.ObservationWrapper):
+                observation = wrapper.observation(observation)
+        seen = np.asarray(self._env.encode(observation), actor.task.dtype)
+        if actor.task.masked:
+            seen[actor.task.size :] = self._illegal(observation, action_mask)
+        elif action_mask is not None:
+            raise ValueError("This run was trained without a mask, so leave out action_mask.")
+        actor.observation = seen
+        scores, actor.state = actor.step_network(actor.normalised(seen), actor.state)
+        action = self._env.decode(actor.agent.act(scores, actor))
+        for wrapper in reversed(self._wrappers):
+            if isinstance(wrapper, gym.ActionWrapper):
+                action = wrapper.action(action)
+        return action
+
+    def reset(self) -> None:
+        """Clear a recurrent network's state. Call it whenever an episode begins."""
+        self._actor.state = self._actor.network.initial_state
+
+    def _illegal(self, observation: Any, mask: Any) -> np.ndarray:
+        if mask is None and not (isinstance(observation, dict) and "action_mask" in observation):
+            raise ValueError(
+                "This run was trained with an action mask. Pass the present one, as in "
+                'policy(observation, info["action_mask"]).'
+            )
+        actions = copy.copy(self._env.actions)
+        actions.mask = True  # a function would ask an environment that is not being played
+        info = {} if mask is None else {"action_mask": mask}
+        return actions.illegal(None, observation, info, ended=False)
+
+
+@contextlib.contextmanager
+def trained_statistics(env: Adapted, trained: Adapted) -> Iterator[None]:
+    """For the moment, `env` normalises observations with the fixed statistics of `trained`."""
+    pairs = list(zip(normalisers(env), normalisers(trained), strict=False))
+    before = [(mine.obs_rms, mine.update_running_mean) for mine, _ in pairs]
+    for mine, theirs in pairs:
+        mine.obs_rms, mine.update_running_mean = theirs.obs_rms, False
+    try:
+        yield
+    finally:
+        for (mine, _), was in zip(pairs, before, strict=True):
+            mine.obs_rms, mine.update_running_mean = was
+
+
+def normalisers(env: Adapted) -> list[Any]:
+    return [layer for layer in layers(env.env) if _normalises(layer)]
+
+
+def _normalises(layer: gym.Env) -> bool:
+    return isinstance(layer, NormalizeObservation)
+
+
+def _changes_observations_in_step(wrapper: Any) -> bool:
+    changes = wrapper.observation_space != wrapper.env.observation_space
+    return changes and not isinstance(wrapper, gym.ObservationWrapper)
