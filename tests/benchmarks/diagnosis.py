@@ -3,9 +3,11 @@
     python -m tests.benchmarks.diagnosis [--part tuning] [--cache FOLDER] [--list]
 
 Which runs count was settled before any was diagnosed. A run's score is its mean true return over
-the later half of its episodes, and its gain is that minus the score of random play.
+the later half of its episodes, and its gain is that minus the score of random play. Without a time
+limit, windows of 100 steps take the place of episodes.
 
-- A run is healthy if it has no fault and its gain is above two standard errors.
+- A run is healthy if it has no fault, its gain is above two standard errors, and its greedy policy
+  keeps at least half of that gain.
 - A run is sick if it has a fault and a healthy twin, and falls short of the twin by 30% of the
   twin's gain or more, and by more than two standard errors.
 """
@@ -22,7 +24,17 @@ from typing import NamedTuple
 import numpy as np
 
 import rlcourse as rl
-from tests.benchmarks.diagnosis_cases import PARTS, Change, Setup, chance, faults, harmless, train
+from tests.benchmarks.diagnosis_cases import (
+    PARTS,
+    Altered,
+    Change,
+    Setup,
+    chance,
+    faults,
+    greedy_scores,
+    harmless,
+    train,
+)
 
 SHORTFALL = 0.3
 ERRORS = 2
@@ -32,10 +44,16 @@ DOSES = 2  # of each fault in each setup, taken in turn from the fault's list
 class Case(NamedTuple):
     setup: Setup
     cause: str | None  # None for no fault
+    change: Change
     name: str
     file: Path
     counts: bool  # whether it is really sick, or really healthy
-    kept_gain: float  # its gain, as a share of its twin's
+
+    def run(self) -> rl.Run:
+        """With its environment, so that `diagnose` can play."""
+        if self.setup.agent.endswith("loop"):
+            return rl.load(self.file)
+        return rl.load(self.file, env=lambda: Altered(self.setup.env, self.change, []))
 
 
 def cases(part: str, cache: Path) -> Iterator[Case]:
@@ -49,25 +67,30 @@ def cases(part: str, cache: Path) -> Iterator[Case]:
         for cause, seed, change in plan:
             name = f"{setup.env} {setup.agent} {change} seed {seed}"
             file = cache / f"{name.replace(' ', '_')}.rlrun"
-            scores = _scores(setup, change, seed, file)
+            scores, greedy = _scores(setup, change, seed, file, healthy=cause is None)
             score, error = _later(scores)
             if twin is None:
                 floor = scores[0] if setup.agent == "supervised loop" else chance(setup.env)
                 twin, twin_error = score, error
             if cause is None:
                 counts = score - floor > ERRORS * error
+                counts &= not greedy or np.mean(greedy) - floor >= (score - floor) / 2
             else:
                 least = max(SHORTFALL * (twin - floor), ERRORS * np.hypot(error, twin_error))
                 counts = twin - floor > ERRORS * twin_error and twin - score >= least
-            yield Case(setup, cause, name, file, bool(counts), (score - floor) / (twin - floor))
+            yield Case(setup, cause, change, name, file, bool(counts))
 
 
-def _scores(setup: Setup, change: Change, seed: int, file: Path) -> list[float]:
+def _scores(
+    setup: Setup, change: Change, seed: int, file: Path, healthy: bool
+) -> list[list[float]]:
+    """Those of training and, for a library agent without a fault, those of its greedy policy."""
     beside = file.with_suffix(".json")
     if not beside.exists():
         run, scores = train(setup, change, seed)
         run.save(file)
-        beside.write_text(json.dumps(scores))
+        greedy = greedy_scores(run, setup, change) if healthy and not run.own_loop else []
+        beside.write_text(json.dumps([scores, greedy]))
     return json.loads(beside.read_text())
 
 
@@ -83,7 +106,7 @@ def report(part: str, cache: Path, listing: bool) -> None:
     tally: dict[str, Counter[str]] = {}
     slowest = 0.0
     for case in cases(part, cache):
-        run = rl.load(case.file)
+        run = case.run()
         began = time.perf_counter()
         named = [finding.cause for finding in rl.diagnose(run)]
         slowest = max(slowest, time.perf_counter() - began)

@@ -14,7 +14,9 @@ import gymnasium as gym
 import numpy as np
 
 import rlcourse as rl
+from tests.benchmarks import diagnosis_held_out as held_out
 from tests.benchmarks import diagnosis_loops as loops
+from tests.benchmarks import diagnosis_tutorials as tutorials
 from tests.benchmarks import diagnosis_worlds as worlds
 
 ENVIRONMENTS: dict[str, Callable[[], gym.Env]] = {
@@ -38,7 +40,27 @@ ENVIRONMENTS: dict[str, Callable[[], gym.Env]] = {
     "Majority": worlds.Majority,
     "River": worlds.River,
     "Swing": worlds.Swing,
+    "Hall": tutorials.Hall,
+    "Seek": tutorials.Seek,
+    "Ledge": tutorials.Ledge,
+    "Thermostat": tutorials.Thermostat,
+    "Ring": tutorials.Ring,
+    "Errand": held_out.Errand,
+    "Lamps": held_out.Lamps,
+    "Lock": held_out.Lock,
+    "Plates": held_out.Plates,
+    "Crossing": held_out.Crossing,
+    "Forage": held_out.Forage,
+    "Cruise": held_out.Cruise,
+    "Haggle": held_out.Haggle,
+    "Echo": held_out.Echo,
 }
+# These have equal returns or none, so their scores are the rewards of each `WINDOW` steps.
+UNLIMITED = {
+    *("Hall", "Seek", "Ledge", "Thermostat", "Ring"),
+    *("Errand", "Lamps", "Plates", "Crossing", "Forage", "Cruise"),
+}
+WINDOW = 100
 
 
 @dataclass(frozen=True)
@@ -51,8 +73,8 @@ class Setup:
     settings: dict[str, Any] = field(default_factory=dict)
 
 
-# No environment is in two parts. The rules were written on the first, tried on the second and then
-# amended, so only the last says how they do on what is new. To change a rule, add a new last part.
+# No environment is in two parts. The rules were written and amended on all but the last, so only
+# that says how they do on what is new. To change a rule, add a new last part.
 PARTS = {
     "tuning": [
         Setup("CartPole", "A3C", 30_000),
@@ -91,7 +113,7 @@ PARTS = {
         Setup("Dock", "Reinforce", 15_000),
         Setup("Classes", "supervised loop", 500),
     ],
-    "held out": [
+    "third": [
         Setup("Bandit", "A3C", 6_000),
         Setup("Bandit", "DQN", 3_000),
         Setup("Bandit", "policy loop", 5_000),
@@ -108,6 +130,28 @@ PARTS = {
         Setup("Swing", "DQN", 8_000),
         Setup("Swing", "DPPO", 16_000),
     ],
+    "tutorials": [
+        Setup("Hall", "DQN", 3_000),
+        Setup("Seek", "DPPO", 8_000),
+        Setup("Ledge", "Reinforce", 8_000),
+        Setup("Thermostat", "DQN", 3_000),
+        Setup("Ring", "A3C", 10_000),
+    ],
+    "held out": [
+        Setup("Errand", "DQN", 3_000),
+        Setup("Errand", "Reinforce", 10_000),
+        Setup("Lamps", "DPPO", 8_000),
+        Setup("Lock", "A3C", 15_000),
+        Setup("Lock", "Reinforce", 10_000),
+        Setup("Plates", "A3C", 15_000),
+        Setup("Crossing", "DQN", 4_000),
+        Setup("Forage", "A3C", 15_000),
+        Setup("Forage", "ACER", 3_000),
+        Setup("Cruise", "DPPO", 8_000),
+        Setup("Haggle", "A3C", 15_000),
+        Setup("Haggle", "policy loop", 6_000),
+        Setup("Echo", "DRQN", 3_000),
+    ],
 }
 
 
@@ -121,6 +165,7 @@ class Change:
     paid: float = 1.0  # the share of episodes in which rewards reach the agent
     stretch: float = 1.0  # observations are multiplied by this,
     shift: float = 0.0  # and then this is added
+    rescale: bool = True  # `train`'s option, without which other units are a fault
     certain: float = 0.0  # the first policy's lead in one logit, or minus its log deviation
     workers: int | None = None
     wait_for: int | None = None
@@ -135,7 +180,10 @@ class Change:
 
 def harmless(setup: Setup) -> list[tuple[int, Change]]:
     """(seed, change) for the healthy runs beside the twin, which is unchanged and has seed 0."""
-    return [(1, Change()), (2, Change(length=0.4)), (3, Change(rate=0.5)), (4, Change(rate=2))]
+    changes = [Change(), Change(length=0.4), Change(rate=0.5), Change(rate=2)]
+    if not setup.agent.endswith("loop"):
+        changes.append(Change(rewards=1000, stretch=20, shift=3000))
+    return list(enumerate(changes, 1))
 
 
 def faults(setup: Setup) -> dict[str, list[Change]]:
@@ -146,10 +194,10 @@ def faults(setup: Setup) -> dict[str, list[Change]]:
         "rate too high": [Change(rate=each) for each in (10, 30, 100)],
         "rate too low": [Change(rate=each) for each in (0.03, 0.01, 0.001)],
         "observations badly scaled": [
-            Change(stretch=100, settings=raw),
-            Change(stretch=0.001, settings=raw),
-            Change(stretch=1000, settings=raw),
-            Change(shift=50, settings=raw),
+            Change(stretch=100, rescale=False, settings=raw),
+            Change(stretch=0.001, rescale=False, settings=raw),
+            Change(stretch=1000, rescale=False, settings=raw),
+            Change(shift=50, rescale=False, settings=raw),
         ],
         "never stepped": [Change(rate=0)],
     }
@@ -174,7 +222,9 @@ def faults(setup: Setup) -> dict[str, list[Change]]:
     if agent in ("DQN", "DRQN", "ACER"):
         found["never stepped"].append(Change(settings={"warm_up": 10**6}))
     if agent != "Reinforce":
-        found["rewards too large"] = [Change(rewards=each) for each in (100, 1000, 10_000)]
+        found["rewards too large"] = [
+            Change(rewards=each, rescale=False) for each in (100, 1000, 10_000)
+        ]
         # Nothing shrinks a bootstrapped value, or something swells it.
         bare = {"target": None, "double": False} if agent in ("DQN", "DRQN") else {}
         found["values diverge"] = [
@@ -196,9 +246,11 @@ def faults(setup: Setup) -> dict[str, list[Change]]:
 
 
 class Altered(gym.Wrapper):
-    """An environment with a change to what the agent is given. `true` gains each real return."""
+    """A named environment, with a change to what the agent is given. `true` gains the real return
+    of each episode, or of each window."""
 
-    def __init__(self, env: gym.Env, change: Change, true: list[float]) -> None:
+    def __init__(self, name: str, change: Change, true: list[float]) -> None:
+        env = ENVIRONMENTS[name]()
         if (change.stretch, change.shift) != (1, 0):
             env = gym.wrappers.FlattenObservation(env)
             space = gym.spaces.Box(-np.inf, np.inf, env.observation_space.shape)
@@ -207,19 +259,29 @@ class Altered(gym.Wrapper):
             )
         super().__init__(env)
         self.change, self.true, self.dice = change, true, np.random.default_rng(0)
+        self.by_window = name in UNLIMITED
+        self._begin_score()
 
     def reset(self, *, seed=None, options=None):
         if seed is not None:
             self.dice = np.random.default_rng(seed)
-        self.total, self.factor = 0.0, self.change.rewards * (self.dice.random() < self.change.paid)
+        if seed is not None or not self.by_window:
+            self._begin_score()
         return self.env.reset(seed=seed)
 
     def step(self, action):
         seen, reward, terminated, truncated, info = self.env.step(action)
-        self.total += float(reward)
-        if terminated or truncated:
+        paid = self.factor * reward
+        self.total, self.steps = self.total + float(reward), self.steps + 1
+        if self.steps == WINDOW if self.by_window else terminated or truncated:
             self.true.append(self.total)
-        return seen, self.factor * reward, terminated, truncated, info
+            if self.by_window:
+                self._begin_score()
+        return seen, paid, terminated, truncated, info
+
+    def _begin_score(self):
+        self.total, self.steps = 0.0, 0
+        self.factor = self.change.rewards * (self.dice.random() < self.change.paid)
 
 
 def train(setup: Setup, change: Change, seed: int) -> tuple[rl.Run, list[float]]:
@@ -229,7 +291,7 @@ def train(setup: Setup, change: Change, seed: int) -> tuple[rl.Run, list[float]]
         return loops.supervised(setup.env, steps, change, seed)
 
     def env() -> gym.Env:
-        return Altered(ENVIRONMENTS[setup.env](), change, true)
+        return Altered(setup.env, change, true)
 
     if setup.agent == "policy loop":
         return loops.policy_gradient(env(), steps, change, seed), true
@@ -241,20 +303,38 @@ def train(setup: Setup, change: Change, seed: int) -> tuple[rl.Run, list[float]]
         "workers": change.workers,
         "chief": change.wait_for and rl.Chief(change.wait_for),
         "on_stale": None if change.tolerated is None else rl.drop_stale(change.tolerated),
+        "rescale": change.rescale,
     }
-    true.clear()
     try:
         with warnings.catch_warnings(action="ignore"):  # that it never stepped is the fault
-            return rl.train(agent, env, steps, seed=seed, progress=False, **options), true
+            run = rl.train(agent, env, steps, seed=seed, progress=False, **options)
     except FloatingPointError:
-        return rl.last_run(), true
+        run = rl.last_run()
+    # The scores before these come from the random play with which `train` tries an environment.
+    count = len(run.episode_returns)
+    if setup.env in UNLIMITED:
+        count = max(run.steps // WINDOW - run.recipe.workers + 1, 0)
+    return run, true[len(true) - count :]
+
+
+def greedy_scores(run: rl.Run, setup: Setup, change: Change) -> list[float]:
+    """True scores of the greedy policy, over 3,000 steps."""
+    true: list[float] = []
+    env, policy = Altered(setup.env, change, true), run.policy(greedy=True)
+    seen, _ = env.reset(seed=0)
+    for _ in range(3000):
+        seen, _, terminated, truncated, _ = env.step(policy(seen))
+        if terminated or truncated:
+            seen, _ = env.reset()
+            policy.reset()
+    return true
 
 
 @functools.cache
 def chance(env: str) -> float:
-    """The mean return of random play, over 20,000 steps."""
+    """The mean score of random play, over 20,000 steps."""
     true: list[float] = []
-    played = Altered(ENVIRONMENTS[env](), Change(), true)
+    played = Altered(env, Change(), true)
     played.action_space.seed(0)
     played.reset(seed=0)
     for _ in range(20_000):

@@ -65,9 +65,9 @@ class Dock(gym.Env):
 
 
 class Timed(gym.Env):
-    """An episode of at most `length` steps. A subclass has `begin`, `move` and `seen`."""
+    """An episode of at most `length` steps, if any. A subclass has `begin`, `move` and `seen`."""
 
-    length: int
+    length: int | None
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)

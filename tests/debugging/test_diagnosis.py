@@ -27,6 +27,10 @@ def cartpole(steps=2000, agent=None, env="CartPole-v1", **options):
     return rl.train(agent or rl.A3C(), env, steps, progress=False, **options)
 
 
+def raw(env):
+    return cartpole(env=env, rescale=False)
+
+
 def seen(change):
     return lambda: TransformObservation(gym.make("CartPole-v1"), change, None)
 
@@ -63,11 +67,14 @@ SICK = {
     ),
     "certain at once": ("policy collapsed", lambda: faulty("CartPole", "A3C", 1000, certain=6)),
     "a bonus": ("entropy bonus too large", lambda: cartpole(agent=rl.A3C(entropy_weight=2))),
-    "large rewards": ("rewards too large", lambda: cartpole(env=paid(1000))),
-    "large, rare rewards": ("rewards too large", lambda: faulty("Catch", "A3C", 1500, rewards=100)),
-    "large inputs": ("observations badly scaled", lambda: cartpole(env=seen(lambda o: 1e3 * o))),
-    "small inputs": ("observations badly scaled", lambda: cartpole(env=seen(lambda o: o / 1e3))),
-    "shifted inputs": ("observations badly scaled", lambda: cartpole(env=seen(lambda o: o + 10))),
+    "large rewards": ("rewards too large", lambda: raw(paid(1000))),
+    "large, rare rewards": (
+        "rewards too large",
+        lambda: faulty("Catch", "A3C", 1500, rewards=100, rescale=False),
+    ),
+    "large inputs": ("observations badly scaled", lambda: raw(seen(lambda o: 1e3 * o))),
+    "small inputs": ("observations badly scaled", lambda: raw(seen(lambda o: o / 1e3))),
+    "shifted inputs": ("observations badly scaled", lambda: raw(seen(lambda o: o + 10))),
     "no rewards": ("no reward signal", lambda: cartpole(env=paid(0))),
     "many workers": ("too stale", lambda: cartpole(6000, workers=64)),
     "dropping": ("too stale", lambda: cartpole(workers=32, on_stale=rl.drop_stale(0))),
@@ -98,6 +105,18 @@ def test_a_healthy_run_has_no_finding_and_nothing_unchecked():
     assert diagnosis == []
     assert diagnosis.unchecked == {}
     assert "improved" in diagnosis.summary
+
+
+@pytest.mark.parametrize("agent", ["A3C", pytest.param("DQN", marks=pytest.mark.slow)])
+def test_units_that_were_rescaled_are_not_blamed(agent):
+    found = causes(faulty("CartPole", agent, 2000, rewards=1000, stretch=20, shift=3000))
+    assert not {"rewards too large", "observations badly scaled", "values diverge"} & set(found)
+
+
+@pytest.mark.slow
+def test_a_fault_is_found_in_rescaled_units_too():
+    finding = rl.diagnose(faulty("Maze", "DQN", 2000, rewards=1e-4, settings=SWELLING))[0]
+    assert finding.cause == "values diverge" and "rescaled" in finding.evidence
 
 
 def test_certainty_is_no_fault_once_a_task_is_solved():
@@ -233,6 +252,6 @@ def test_a_loaded_run_is_diagnosed_without_drawing_or_tensorflow(tmp_path):
 def test_a_slice_of_the_benchmark(tmp_path, monkeypatch):
     monkeypatch.setitem(benchmark.PARTS, "slice", [Setup("Acrobot", "A3C", 25_000)])
     counted = [case for case in benchmark.cases("slice", tmp_path) if case.counts]
-    named = [(case.cause, causes(rl.load(case.file))) for case in counted]
+    named = [(case.cause, causes(case.run())) for case in counted]
     assert np.mean([cause in found[:2] for cause, found in named if cause]) >= 0.75
     assert np.mean([not found for cause, found in named if not cause]) >= 0.75

@@ -87,8 +87,8 @@ def test_a_task_that_never_ends_is_judged_and_drawn_by_its_reward_per_step():
 
 
 def test_the_reward_per_step_is_in_the_environments_units_and_a_constant_one_is_no_signal():
-    run = train(env=lambda: TransformReward(Ring(), lambda _: 0.3), steps=400)
-    assert run.updates.reward_per_step == pytest.approx(0.3)
+    run = train(env=lambda: TransformReward(Ring(), lambda _: 30.1), steps=400)
+    assert run.updates.reward_per_step == pytest.approx(30.1)
     assert verdict(rl.diagnose(run)) == ["no reward signal"]
 
 

@@ -31,7 +31,7 @@ def diagnose(run: Run) -> Diagnosis:
     `.summary` and `.unchecked` too.
 
     >>> import rlcourse as rl
-    >>> run = rl.train(rl.A3C(reward_scale=100), "CartPole-v1", steps=400, progress=False)
+    >>> run = rl.train(rl.A3C(reward_scale=100), "CartPole-v1", 400, rescale=False, progress=False)
     >>> [finding.cause for finding in rl.diagnose(run)]
     ['rewards too large']
     """
@@ -55,8 +55,9 @@ def diagnose(run: Run) -> Diagnosis:
                 continue
             if sign and cause not in findings:
                 update = readings.openable_near(sign.update)
+                evidence = sign.evidence + _units(cause, run)
                 findings[cause] = Finding(
-                    cause, sign.evidence, advice(cause, run, sign.update), update, sign.chart
+                    cause, evidence, advice(cause, run, sign.update), update, sign.chart
                 )
     unchecked = {cause: why for cause, why in unchecked.items() if cause not in findings}
     progress = readings.progress
@@ -66,6 +67,17 @@ def diagnose(run: Run) -> Diagnosis:
     if findings and not progress.weak and readings.basis != "nothing":
         summary += " So it did learn: what follows may or may not have held it back."
     return Diagnosis(findings.values(), str(run.name), summary, unchecked)
+
+
+def _units(cause: str, run: Run) -> str:
+    """Says so if the evidence's numbers are not those of `run.updates` and the environment."""
+    rescaling = run.task.rescaling
+    if cause == "observations badly scaled" and rescaling.mean:
+        return " That is after rescaling."
+    in_rewards = cause in ("rewards too large", "values diverge", "entropy bonus too large")
+    if in_rewards and rescaling.reward_factor != 1:
+        return f" That is with the rewards rescaled, times {rescaling.reward_factor:g}."
+    return ""
 
 
 _ONLY_LOSSES = (

@@ -70,18 +70,24 @@ def advice(cause: str, run: Run, update: int) -> str:
                 f"Train for more steps.{warm_up} Check that chief=rl.Chief(wait_for=...) can be "
                 "filled, that on_stale= lets gradients through, and that the rate is above 0."
             )
+        case "observations badly scaled" if run.own_loop:
+            return "Standardise each input: subtract its mean, and divide by its deviation."
         case "observations badly scaled":
             wrapper = "wrap the environment in gymnasium.wrappers.NormalizeObservation"
-            how = either("normalise", "pass normalise=True to the agent", wrapper)
-            how = "subtract their mean and divide by their deviation" if run.own_loop else how
-            return f"Bring each input to a mean near 0 and a deviation near 1: {how}."
-        case "rewards too large":
-            how = either(
-                "reward_scale",
-                "lower the agent's reward_scale=",
-                "multiply them by a constant, as gymnasium.wrappers.TransformReward can",
+            return (
+                "If you passed rescale=False, leave it out. Otherwise random play, on which "
+                "rescaling rests, did not show these sizes, or your network is left to scale them: "
+                f"{either('normalise', 'pass normalise=True to the agent', wrapper)}."
             )
-            return f"Shrink the rewards to about 1: {how}. A lower discount shrinks values too."
+        case "rewards too large" if run.own_loop:
+            return "Multiply the rewards by a constant, to about 1. A lower discount helps too."
+        case "rewards too large":
+            wrapper = "gymnasium.wrappers.TransformReward"
+            return (
+                "If you passed rescale=False, leave it out. Otherwise shrink the largest rewards "
+                f"to about 1, with {either('reward_scale', 'a lower reward_scale=', wrapper)}, and "
+                "pass rescale=False so that this is not undone. A lower discount helps too."
+            )
         case "rate too high":
             return f"Take steps a tenth as long, with {rate(0.1)}, and shorter still if this stays."
         case "rate too low":

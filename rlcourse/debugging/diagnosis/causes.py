@@ -11,7 +11,7 @@ import numpy as np
 
 from rlcourse.debugging.diagnosis.findings import Chart, Sign
 from rlcourse.debugging.diagnosis.progress import FEW, number
-from rlcourse.debugging.diagnosis.readings import INPUTS, Readings, Series, Unmeasured, split
+from rlcourse.debugging.diagnosis.readings import Readings, Series, Unmeasured, split
 from rlcourse.maths.falls import worst_fall
 
 
@@ -40,12 +40,9 @@ OFFSET = 10  # the inputs' mean over their spread: all observations then look al
 
 
 def observations_badly_scaled(r: Readings) -> Sign | None:
-    if not (seen := r.column(*INPUTS)):
-        raise Unmeasured('no batch with "observations" or "inputs" was recorded')
+    seen, task = r.inputs, r.run.task
     width = seen[min(seen)].shape[1]
     inputs = np.concatenate([each for each in seen.values() if each.shape[1] == width])
-    task = r.run.task
-    inputs = inputs[:, : task.size] if task.masked else inputs
     pixels = task.pixels or bool(task.pictures)
     sizes, largest = np.sqrt(np.mean(inputs**2, axis=0)), np.abs(inputs).max()
     spread, worst = np.linalg.norm(inputs.std(axis=0)), int(sizes.argmax())
@@ -67,6 +64,8 @@ def observations_badly_scaled(r: Readings) -> Sign | None:
             said += (
                 f" {r.signal('saturated').values[0]:.0%} of its units were stuck from the start."
             )
+    elif not spread and not r.progress.struggling:
+        return None  # a bandit has nothing to observe
     elif largest < (SMALL_INPUT if r.progress.weak else TINY_INPUT):
         said = (
             f"No input was larger than {number(largest)}, where a new network expects about 1. To "
@@ -167,7 +166,7 @@ def values_diverge(r: Readings) -> Sign | None:
     values, errors = r.signal("mean_value", "mean_q"), r.signal("td_error")
     sizes = Series(values.updates, np.abs(values.values))
     peak, first = sizes.parts.max(), max(errors.first, r.largest_reward / 10, 0.5)
-    paid = np.abs(r.returns)
+    paid = np.abs(r.returns) * r.rescaling.reward_factor
     most = max(paid.max(), HORIZON * paid.sum() / max(r.ends[-1], 1)) if len(paid) else np.inf
     growth = errors.parts[-3:].max() / first
     if peak > BEYOND * max(most, 5 * first, sizes.values[:10].max()):

@@ -1,4 +1,8 @@
-"""What a diagnosis measures in a run. Nothing here needs TensorFlow."""
+"""What a diagnosis measures in a run. Nothing here needs TensorFlow.
+
+Signals and batches are in the units that the network learned in, after any rescaling. Returns and
+the reward per step are in the environment's.
+"""
 
 import math
 from functools import cached_property
@@ -63,7 +67,7 @@ class Readings:
         self.run, self.updates = run, run.updates
         finite = np.isfinite(run.episode_returns)
         self.returns, self.ends = run.episode_returns[finite], run.episode_steps[finite]
-        self._finite = finite
+        self._finite, self.rescaling = finite, run.task.rescaling
         self.applied = np.flatnonzero(self.updates["status"] == "applied")
         self.pushes = max(run._state.pushes, self.updates.rows)  # even with record=False
         self.optimizer_steps = max(run._state.version, len(self.applied))
@@ -76,9 +80,13 @@ class Readings:
         self.need_updates()
         for name in filter(self.has, names):
             measured = np.flatnonzero(np.isfinite(self.updates[name]))
-            return Series(measured, self.updates[name][measured])
+            return Series(measured, self._as_learned(name)[measured])
         how = f", which recorder.log({names[0]}=...) would add" if self.run.own_loop else ""
         raise Unmeasured(f"the run has no signal named {' or '.join(names)}{how}")
+
+    def _as_learned(self, name: str) -> np.ndarray:
+        is_restored = name in self.rescaling.in_reward_units
+        return self.updates[name] * (self.rescaling.reward_factor if is_restored else 1)
 
     def need_updates(self) -> None:
         if not self.updates.rows:
@@ -272,7 +280,7 @@ class Readings:
         numbers = sum(each.size for each in self.run.batch(int(kept[-1])).values())
         count = np.clip(NUMBERS // max(numbers, 1), FEW, BATCHES)
         chosen = kept[np.linspace(0, len(kept) - 1, count).astype(int)]
-        return {int(update): self.run.batch(int(update)) for update in np.unique(chosen)}
+        return {int(k): self.run._recording.batch(int(k)) for k in np.unique(chosen)}
 
     def column(self, *names: str) -> dict[int, np.ndarray]:
         """One of the batches' arrays, by update, with a row for each sample and no padding."""
@@ -289,6 +297,16 @@ class Readings:
                     rows = rows[: 1 + NUMBERS // FEW // rows.shape[1]].astype(float)
                     found |= {update: rows} if np.isfinite(rows).all() else {}
         return found
+
+    @cached_property
+    def inputs(self) -> dict[int, np.ndarray]:
+        """The observations as the network got them, by update."""
+        if not (seen := self.column(*INPUTS)):
+            raise Unmeasured('no batch with "observations" or "inputs" was recorded')
+        task = self.run.task
+        if task.masked:
+            seen = {k: each[:, : task.size] for k, each in seen.items()}
+        return {k: self.rescaling.observations(each, (task.size,)) for k, each in seen.items()}
 
     @cached_property
     def largest_reward(self) -> float:
@@ -326,7 +344,7 @@ class Readings:
             return weights + means, sizes
         if not self.has("td_error"):
             return weights, None
-        errors = np.nan_to_num(updates["td_error"][rows])
+        errors = np.nan_to_num(self._as_learned("td_error")[rows])
         return np.sign(weights) * np.maximum(np.abs(weights) - errors / entropy, 0), errors
 
     def at_step(self, step: float) -> int:

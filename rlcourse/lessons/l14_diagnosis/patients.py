@@ -25,8 +25,8 @@ def cases() -> dict[str, Case]:
     return {
         "A": Case(
             "rewards too large",
-            "The rewards were 100 times as large.",
-            {"agent": rl.A3C(reward_scale=10)},
+            "The rewards were 100 times as large, and rescaling was off.",
+            {"agent": rl.A3C(reward_scale=10), "rescale": False},
         ),
         "B": Case(
             "rate too low",
@@ -40,8 +40,8 @@ def cases() -> dict[str, Case]:
         ),
         "D": Case(
             "observations badly scaled",
-            "The observations were divided by 1,000.",
-            {"env": _in_thousands},
+            "The observations were divided by 1,000, and rescaling was off.",
+            {"env": _in_thousands, "rescale": False},
         ),
         "E": Case(
             "entropy bonus too large",
