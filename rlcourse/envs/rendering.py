@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import inspect
 import os
+import sys
 import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -17,17 +18,17 @@ from rlcourse.envs.spaces import Adapted
 from rlcourse.envs.trying import differ, trial
 
 MODE = "rgb_array"
+# Without a screen, SDL falls back on "offscreen" by itself, but prints errors on the way. Its
+# "dummy" video driver will not do: some environments, such as highway-env, then draw nothing.
+_DRIVERS = {"display": ("SDL_VIDEODRIVER", "offscreen"), "mixer": ("SDL_AUDIODRIVER", "dummy")}
 
 
 @contextlib.contextmanager
 def drawing(source: EnvSource) -> Iterator[Adapted]:
     """An environment from `source`, whose `render` gives pictures."""
-    # Or pygame looks for a screen and a sound card, and complains where there is none.
-    drivers = {"SDL_VIDEODRIVER", "SDL_AUDIODRIVER"} - set(os.environ)
     with contextlib.ExitStack() as undo:
-        for name in drivers:
-            os.environ[name] = "dummy"
-            undo.callback(os.environ.pop, name)
+        if sys.platform == "linux" and not {"DISPLAY", "WAYLAND_DISPLAY"} & set(os.environ):
+            undo.enter_context(_headless(stays_open=isinstance(source.given, gym.Env)))
         env = undo.enter_context(source())
         bare = env.unwrapped
         if MODE not in {*env.env.metadata.get("render_modes", ()), bare.render_mode}:
@@ -41,6 +42,29 @@ def drawing(source: EnvSource) -> Iterator[Adapted]:
         undo.callback(setattr, env.unwrapped, "render_mode", env.unwrapped.render_mode)
         env.unwrapped.render_mode = MODE
         yield env
+
+
+@contextlib.contextmanager
+def _headless(stays_open: bool) -> Iterator[None]:
+    """Keep pygame from looking for a screen and a sound card. It keeps a driver until that module
+    is quit, which is done at the end unless the environment `stays_open` and still needs it."""
+    with contextlib.ExitStack() as undo:
+        for module, (variable, driver) in _DRIVERS.items():
+            if variable not in os.environ and not _is_started(module):
+                os.environ[variable] = driver
+                undo.callback(os.environ.pop, variable, None)
+                if not stays_open:
+                    undo.callback(_quit, module)
+        yield
+
+
+def _is_started(module: str) -> bool:
+    return f"pygame.{module}" in sys.modules and bool(sys.modules[f"pygame.{module}"].get_init())
+
+
+def _quit(module: str) -> None:
+    if _is_started(module):
+        sys.modules[f"pygame.{module}"].quit()
 
 
 def frame(env: Adapted) -> np.ndarray:

@@ -49,7 +49,11 @@ def test_from_training_to_a_file_and_back(case, tmp_path):
 
 @pytest.mark.parametrize(
     ("package", "name"),
-    [("flappy_bird_gymnasium", "FlappyBird-v0"), ("Box2D", "LunarLander-v3")],
+    [
+        ("flappy_bird_gymnasium", "FlappyBird-v0"),
+        ("Box2D", "LunarLander-v3"),
+        ("highway_env", "highway-fast-v0"),
+    ],
 )
 def test_frames_are_those_that_gymnasium_make_gives(package, name, monkeypatch):
     pytest.importorskip(package)
@@ -62,7 +66,6 @@ def test_frames_are_those_that_gymnasium_make_gives(package, name, monkeypatch):
 
     monkeypatch.setattr(rendering.Adapted, "reset", noting)
     played = run.play(max_steps=4)
-    monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
     monkeypatch.setenv("SDL_AUDIODRIVER", "dummy")
     with gym.make(name, render_mode="rgb_array") as env:
         env.reset(seed=seeds[-1])
@@ -71,6 +74,7 @@ def test_frames_are_those_that_gymnasium_make_gives(package, name, monkeypatch):
             env.step(int(action))
             frames.append(env.render())
     np.testing.assert_array_equal(list(played.frames), frames)
+    assert np.ptp(frames[0]) > 50
 
 
 def test_minigrids_mission_is_explained():

@@ -1,6 +1,7 @@
 """`play` shows what the environment's own renderer shows."""
 
 import os
+import sys
 
 import gymnasium as gym
 import numpy as np
@@ -51,6 +52,33 @@ def test_frames_are_the_renderers_own(name, given, shade):
     before = dict(os.environ)
     frames = train(SMALL["A3C"][0], given(name), 4).play().frames
     np.testing.assert_array_equal(list(frames), np.full((2, 4, 6, 3), shade))
+    assert os.environ == before
+
+
+class Painted(Sprites):
+    """Draws with pygame, which it never quits. As highway-env, it skips that under "dummy"."""
+
+    def render(self):
+        import pygame
+
+        pygame.init()
+        surface = pygame.display.set_mode((4, 6))
+        if os.environ.get("SDL_VIDEODRIVER") != "dummy":
+            surface.fill((200, 100, 50))
+        return pygame.surfarray.array3d(surface)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it would open a window")
+def test_drawing_without_a_screen_changes_no_frame_and_leaves_nothing_behind(monkeypatch, capfd):
+    import pygame
+
+    for name in ("DISPLAY", "WAYLAND_DISPLAY", "SDL_VIDEODRIVER", "SDL_AUDIODRIVER"):
+        monkeypatch.delenv(name, raising=False)
+    pygame.quit()
+    run, before = train(SMALL["A3C"][0], Painted, 4), dict(os.environ)
+    capfd.readouterr()
+    np.testing.assert_array_equal(run.play().frames[0], np.full((4, 6, 3), (200, 100, 50)))
+    assert not (pygame.display.get_init() or pygame.mixer.get_init() or capfd.readouterr().err)
     assert os.environ == before
 
 
