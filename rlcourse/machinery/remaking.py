@@ -13,10 +13,10 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
 from rlcourse.envs.making import EnvSource
+from rlcourse.envs.origins import is_own
 from rlcourse.envs.reading import Reading
 from rlcourse.envs.spaces import Adapted
 from rlcourse.envs.trying import trace
-from rlcourse.recording.sealing import is_own
 
 Description = dict[str, Any]
 

@@ -7,24 +7,19 @@ copies a notebook's function together with the globals that it names, and that i
 import contextlib
 import copyreg
 import enum
-import functools
 import io
 import marshal
-import os
 import pickle
-import re
 import sys
-import sysconfig
 import types
 from collections.abc import Callable, Iterator
-from importlib.machinery import NamespaceLoader
-from pathlib import Path
 from typing import IO, Any, Generic, TypeVar
 
 import cloudpickle
 import numpy as np
 from gymnasium.utils import EzPickle
 
+from rlcourse.envs.origins import is_own
 from rlcourse.recording.kept_model import KeptModel, is_model, is_self_contained_layer
 
 T = TypeVar("T")
@@ -36,7 +31,6 @@ _PLAIN = {
     *(types.CodeType, types.CellType, np.float32, np.float64, np.int32, np.int64, np.bool_),
 }
 _CODE = (type, types.FunctionType, types.ModuleType)
-_NEVER_OWN = ("__main__", "rlcourse", "gymnasium", "keras")  # even if they run from a clone
 
 
 class Sealed(Generic[T]):
@@ -243,44 +237,6 @@ def pickled_by_value(module: types.ModuleType) -> Iterator[None]:
             cloudpickle.register_pickle_by_value(module)
             undo.callback(cloudpickle.unregister_pickle_by_value, module)
         yield
-
-
-def is_own(module: types.ModuleType) -> bool:
-    """Whether this is one of the user's .py files or folders, and not an installed package."""
-    attributes = object.__getattribute__(module, "__dict__")  # this does not load a lazy module
-    name, file = attributes.get("__name__", ""), attributes.get("__file__")
-    if name.partition(".")[0] in _NEVER_OWN:
-        return False
-    if isinstance(file, str):
-        if not file.endswith(".py") or is_installed(file):
-            return False
-        folder = file
-        for _ in range(1 + name.count(".") + ("__path__" in attributes)):
-            folder = os.path.dirname(folder)
-        return name.partition(".")[0] not in _installed_in(folder)
-    is_folder = isinstance(attributes.get("__loader__"), NamespaceLoader)
-    return is_folder and not any(map(is_installed, folders_of(module)))
-
-
-def folders_of(package: types.ModuleType) -> list[str]:
-    """Its `__path__`. That of a folder without an __init__.py is lost if its parent is unloaded."""
-    try:
-        return list(package.__path__)
-    except KeyError:
-        return []
-
-
-@functools.cache
-def is_installed(path: str) -> bool:
-    in_packages = not {"site-packages", "dist-packages"}.isdisjoint(Path(path).parts)
-    return in_packages or Path(path).is_relative_to(sysconfig.get_path("stdlib"))
-
-
-@functools.cache
-def _installed_in(folder: str) -> set[str]:
-    """The packages that `pip install --target` has put there."""
-    records = (each.read_text("utf-8") for each in Path(folder).glob("*.dist-info/RECORD"))
-    return {re.split("[/.]", line)[0] for record in records for line in record.splitlines()}
 
 
 def _new_module(name: str) -> types.ModuleType:

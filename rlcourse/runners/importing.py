@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from importlib.machinery import ModuleSpec
 from typing import Any, NamedTuple
 
-from rlcourse.recording.sealing import folders_of, is_installed, is_own
+from rlcourse.envs.origins import folders_of, is_installed, is_own
 
 
 class NotSent(BaseException):
