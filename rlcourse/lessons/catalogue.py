@@ -96,7 +96,8 @@ def define_exercise(
 ) -> Callable[[F], F]:
     """Make the decorated function the solution of an exercise with its name.
 
-    `inputs(rng)` returns one tuple of arguments. The options are:
+    `inputs(rng)` returns one tuple of arguments. An answer must return what the solution returns,
+    and leave the same in any argument that the solution writes into. The options are:
 
     - `edge_cases`: tuples of arguments that every check tries, before the random ones.
     - `unchanged`: the names of the arguments that an answer must not write into.

@@ -12,9 +12,8 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from rlcourse.debugging.differences.agreement import agree, plain
+from rlcourse.debugging.differences.agreement import plain
+from rlcourse.lessons.checking.arguments import changes
 from rlcourse.lessons.checking.errors import brief
 
 UNFIT = "unfit"  # in place of an error's text
@@ -33,7 +32,17 @@ class Outcome(NamedTuple):
     advice: str = ""  # where the error was
     blank: bool = False  # the function has not been written
     warning: str = ""  # NumPy's first, which says where a NaN came from
-    changed: Mapping[int, Any] = {}  # by position: what the call left in arguments that it changed
+    changed: Mapping[int, Any] = {}  # by position: the `contents` of the arguments that it changed
+
+
+class Lookup:
+    """Stands in for a function whose outcomes were recorded."""
+
+    def outcome(self, arguments: tuple[Any, ...]) -> Outcome:
+        raise NotImplementedError
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.outcome(arguments).value
 
 
 def attempt(function: Any, cases: Sequence[tuple[Any, ...]], observe: Any) -> list[Outcome]:
@@ -52,6 +61,8 @@ def attempt(function: Any, cases: Sequence[tuple[Any, ...]], observe: Any) -> li
 
 def run(function: Callable[..., Any], arguments: tuple[Any, ...], observe: Any) -> Outcome:
     """Call it on its own copy of the arguments, without a learner's prints thirty times over."""
+    if isinstance(function, Lookup):
+        return function.outcome(arguments)
     given = copy.deepcopy(arguments)
     with (
         open(os.devnull, "w", encoding="utf-8") as sink,
@@ -60,12 +71,7 @@ def run(function: Callable[..., Any], arguments: tuple[Any, ...], observe: Any) 
     ):
         value = plain(observe(function, *given) if observe else function(*given))
     warning = next((str(each.message) for each in caught if each.category is RuntimeWarning), "")
-    changed = {
-        position: after
-        for position, (before, after) in enumerate(zip(arguments, given, strict=True))
-        if isinstance(before, np.ndarray | list | dict) and not agree(after, before, 0)
-    }
-    return Outcome(value, warning=warning[:200], changed=changed)
+    return Outcome(value, warning=warning[:200], changed=dict(changes(arguments, given)))
 
 
 def is_blank(function: Any) -> bool:

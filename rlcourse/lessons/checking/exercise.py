@@ -131,8 +131,11 @@ def define(
                 return answer  # an instructor's exercise replaces the course's
             raise ValueError(f"There already is an exercise {name!r}. Rename the function.")
         label = label_of(lesson)
-        EXERCISES[name] = Exercise(name, label, answer, inputs, hints, mistakes or {}, **options)
-        DEFINED.append(EXERCISES[name])
+        exercise = Exercise(name, label, answer, inputs, hints, mistakes or {}, **options)
+        if not answer.__module__.startswith("rlcourse."):  # the course's would load TensorFlow
+            judging.telling_case(exercise)
+        EXERCISES[name] = exercise
+        DEFINED.append(exercise)
         return answer
 
     return register

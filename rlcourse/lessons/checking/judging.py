@@ -4,6 +4,7 @@ import contextlib
 import copy
 import functools
 import inspect
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
@@ -11,6 +12,7 @@ import numpy as np
 
 from rlcourse.debugging.differences.agreement import agree, is_finite, like
 from rlcourse.debugging.differences.patterns import Miss, describe
+from rlcourse.lessons.checking.arguments import contents
 from rlcourse.lessons.checking.attempts import UNFIT, Outcome, attempt, is_blank, run
 from rlcourse.lessons.checking.cases import Case, in_common, shapes, traits
 from rlcourse.lessons.checking.feedback import Result, shown
@@ -61,12 +63,18 @@ class Key:
         self.fixed = len(exercise.fixed_cases)
         drawn = [tuple(exercise.inputs(rng)) for _ in range(exercise.trials)]
         self.cases = [*exercise.fixed_cases, *drawn]
-        self.expected = [run(exercise.answer, case, exercise.observe).value for case in self.cases]
+        self.solved = [run(exercise.answer, case, exercise.observe) for case in self.cases]
+        self.expected = [each.value for each in self.solved]
         self.named = [_by_name(exercise, case) for case in self.cases]
+        # An answer must leave the same as the solution in the arguments that this writes into.
+        # What an `observe` function returns is all that it wants compared.
+        self.returns = any(each is not None for each in self.expected)
+        written = set[int]().union(*(each.changed for each in self.solved))
+        self.in_place = [] if exercise.observe and self.returns else sorted(written)
 
     def accepts(self, i: int, outcome: Outcome) -> bool:
         """Whether this is a right outcome for case `i`."""
-        return self._has_right_value(i, outcome) and not self._spoiled(i, outcome)
+        return self._is_right(i, outcome) and not self._spoiled(i, outcome)
 
     def judge(self, outcomes: list[Outcome]) -> Result:
         name, count = self.exercise.name, len(self.cases)
@@ -81,22 +89,70 @@ class Key:
 
         # The shortest fixed input first, so that the same answer is always shown the same one.
         failed.sort(key=lambda i: (i >= self.fixed, len(_listed(self.named[i]))))
-        wrong = [i for i in failed if not self._has_right_value(i, outcomes[i])]
+        wrong = [i for i in failed if not self._is_right(i, outcomes[i])]
         if not wrong:
             return self._for_changing(failed[0], outcomes[failed[0]])
-        i, advice = self._known_mistake(wrong, outcomes) or self._difference(wrong, outcomes)
+        mistake = self._known_mistake(wrong, outcomes)
+        returned_wrong = [i for i in wrong if not self._has_right_value(i, outcomes[i])]
+        if not returned_wrong or (mistake and mistake[0] not in returned_wrong):
+            return self._for_argument(wrong, outcomes, mistake)
+        i, advice = mistake or self._difference(returned_wrong, outcomes)
         expected, actual = _differing(self.expected[i], outcomes[i], self.exercise.tolerance)
         return Result(name, "wrong", advice, _listed(self.named[i]), expected, actual)
+
+    def _is_right(self, i: int, outcome: Outcome) -> bool:
+        return self._has_right_value(i, outcome) and not self._left_wrong(
+            i, outcome, self.solved[i]
+        )
 
     def _has_right_value(self, i: int, outcome: Outcome) -> bool:
         if outcome.error:
             return False
+        if self.in_place and not self.returns:
+            return True
         if agree(outcome.value, self.expected[i], self.exercise.tolerance):
             return True
         if self.exercise.also_right:
             with contextlib.suppress(Exception):  # a wrong result can be anything at all
                 return bool(self.exercise.also_right(outcome.value, *self.cases[i]))
         return False
+
+    def _after(self, i: int, outcome: Outcome, position: int) -> Any:
+        if position in outcome.changed:
+            return outcome.changed[position]
+        return contents(self.cases[i][position]) if position < len(self.cases[i]) else None
+
+    def _left_wrong(self, i: int, outcome: Outcome, model: Outcome) -> list[int]:
+        """The positions of the arguments that it left otherwise than `model` did."""
+        tolerance = self.exercise.tolerance
+        return [
+            k
+            for k in self.in_place
+            if not agree(self._after(i, outcome, k), self._after(i, model, k), tolerance)
+        ]
+
+    def _for_argument(
+        self, wrong: list[int], outcomes: list[Outcome], mistake: tuple[int, str] | None
+    ) -> Result:
+        i = mistake[0] if mistake else wrong[0]
+        k = self._left_wrong(i, outcomes[i], self.solved[i])[0]
+        name = [*self.named[i], *["an argument"] * (k + 1)][k]
+        misses = [
+            Miss(self.named[j], self._after(j, outcomes[j], k), self._after(j, self.solved[j], k))
+            for j in dict.fromkeys([i, *wrong])
+            if k in self._left_wrong(j, outcomes[j], self.solved[j]) and not outcomes[j].error
+        ]
+        if mistake:
+            advice = mistake[1]
+        elif any(k in each.changed for each in outcomes):
+            advice = describe(misses, self.exercise.tolerance, f"After the call, `{name}`")
+        else:
+            advice = (
+                f"The function must change its argument `{name}` in place, and leaves it as it "
+                f"was. Write into it: `{name} = ...` only gives the name to a new object."
+            )
+        after = (f"{name} afterwards = {shown(x)}" for x in (misses[0].expected, misses[0].actual))
+        return Result(self.exercise.name, "wrong", advice, _listed(self.named[i]), *after)
 
     def _spoiled(self, i: int, outcome: Outcome) -> Case:
         """What is now in the arguments that had to stay as they were, and did not."""
@@ -120,7 +176,7 @@ class Key:
             same = set()
             for i, outcome in enumerate(outcomes):
                 (known,) = attempt(mistaken, [self.cases[i]], exercise.observe)
-                if _alike(outcome, known, exercise.tolerance):
+                if self._does_the_same(i, outcome, known):
                     same.add(i)
                 elif not known.error and is_finite(known.value):
                     break
@@ -129,6 +185,10 @@ class Key:
                 if showing and any(not outcomes[i].error for i in same):
                     return showing[0], advice
         return None
+
+    def _does_the_same(self, i: int, outcome: Outcome, known: Outcome) -> bool:
+        alike = _alike(outcome, known, self.exercise.tolerance)
+        return alike and not self._left_wrong(i, outcome, known)
 
     def _difference(self, wrong: list[int], outcomes: list[Outcome]) -> tuple[int, str]:
         """A case to show, how its result differs, and what the failing inputs have in common."""
@@ -157,6 +217,25 @@ def check(exercise: Exercise, function: Any, rng: np.random.Generator) -> Result
     return key.judge(attempt(function, key.cases, exercise.observe))
 
 
+def telling_case(exercise: Exercise) -> tuple[Any, ...] | None:
+    """The first input on which the solution returns or changes something. An error, which a check
+    will meet and report, gives None."""
+    rng = np.random.default_rng(0)
+    series = (tuple(exercise.inputs(rng)) for _ in range(10 * exercise.trials))
+    try:
+        for case in itertools.chain(exercise.edge_cases, series):
+            outcome = run(exercise.answer, case, exercise.observe)
+            if outcome.value is not None or outcome.changed:
+                return case
+    except Exception:  # when it is defined, a helper further down its file does not exist yet
+        return None
+    raise ValueError(
+        f"{exercise.name} has nothing to compare, so every answer would pass: on all inputs tried, "
+        "it returns None and changes no argument. Return its result, or pass an `observe` function "
+        "that calls it and returns what to compare."
+    )
+
+
 def fixed_cases(exercise: Exercise) -> list[tuple[Any, ...]]:
     """The author's edge cases, and those that a long, fixed series of `inputs` adds to them: one
     that shows each usual mistake, and one for each new trait or shape."""
@@ -168,10 +247,16 @@ def fixed_cases(exercise: Exercise) -> list[tuple[Any, ...]]:
         (outcome,) = attempt(exercise.answer, [case], observe)
         return None if outcome.error or not is_finite(outcome.value) else outcome
 
+    def is_like(known: Outcome, right: Outcome) -> bool:
+        in_place = right.changed and (right.value is None or not observe)
+        if in_place and not agree(known.changed, right.changed, exercise.tolerance):
+            return False
+        return _alike(known, right, exercise.tolerance)
+
     for mistaken in exercise.mistakes.values():
         for k, case in enumerate([*cases, *series]):
             right, (known,) = solved(case), attempt(mistaken, [case], observe)
-            if right and not _alike(known, right, exercise.tolerance):
+            if right and not is_like(known, right):
                 cases += [case] if k >= len(cases) else []
                 break
 
@@ -184,6 +269,9 @@ def fixed_cases(exercise: Exercise) -> list[tuple[Any, ...]]:
         if len(cases) < most and (new := marks(case) - seen) and solved(case):
             cases.append(case)
             seen |= new
+    outcomes = (attempt(exercise.answer, [case], observe)[0] for case in cases)
+    if all(each.value is None and not each.changed for each in outcomes):
+        cases += filter(None, [telling_case(exercise)])
     return cases
 
 
@@ -193,7 +281,8 @@ def fitted(exercise: Exercise, function: Callable[..., Any]) -> Callable[..., An
     if exercise.observe:
         return function
     examples: list[Any] = []
-    cases = Key(exercise, np.random.default_rng()).cases
+    key = Key(exercise, np.random.default_rng())
+    cases = key.cases
     attempt(exercise.answer, cases, lambda f, *arguments: examples.append(f(*arguments)))
     example = next((each for each in reversed(examples) if each is not None), None)
 
@@ -201,12 +290,19 @@ def fitted(exercise: Exercise, function: Callable[..., Any]) -> Callable[..., An
         result = f(*arguments)
         return like(result, example) is not result
 
-    if not any(each.value or each.changed for each in attempt(function, cases, strays)):
+    tried = attempt(function, cases, strays)
+    if not any(each.value or each.changed.keys() - key.in_place for each in tried):
         return function
+    names = list(exercise.signature.parameters)
+    in_place = {*key.in_place, *(name for k, name in enumerate(names) if k in key.in_place)}
+
+    def own(which: int | str, argument: Any) -> Any:
+        return argument if which in in_place else copy.deepcopy(argument)
 
     @functools.wraps(function)
     def wrapped(*given: Any, **named: Any) -> Any:
-        return like(function(*copy.deepcopy(given), **copy.deepcopy(named)), example)
+        named = {name: own(name, each) for name, each in named.items()}
+        return like(function(*itertools.starmap(own, enumerate(given)), **named), example)
 
     return wrapped
 

@@ -8,22 +8,26 @@ from typing import Any
 
 import numpy as np
 
-from rlcourse.lessons.checking.attempts import UNFIT, Unfit, attempt
+from rlcourse.lessons.checking.attempts import UNFIT, Lookup, Outcome, Unfit, attempt
 from rlcourse.lessons.checking.exercise import Exercise
 from rlcourse.lessons.checking.feedback import Result, Solution
 from rlcourse.lessons.checking.judging import Key
 from rlcourse.lessons.checking.tables import as_json
 
 Case = tuple[Any, ...]
+Row = tuple[Any, ...]  # the value, the error's type, then (position, contents) of changed arguments
 
 
 def record(exercise: Exercise, key: Key | None, sources: Mapping[str, str]) -> dict[str, Any]:
     """All that `Recorded` needs, as plain data. `sources` hold `observe` and `also_right`."""
     cases = key.cases if key else []
 
-    def outcomes(function: Callable[..., Any]) -> list[tuple[Any, str]]:
-        tried = attempt(function, cases, exercise.observe)
-        return [(each.value, each.error.partition(":")[0]) for each in tried]
+    def row(outcome: Outcome) -> Row:
+        changed = [each for each in outcome.changed.items() if key and each[0] in key.in_place]
+        return outcome.value, outcome.error.partition(":")[0], *changed
+
+    def outcomes(function: Callable[..., Any]) -> list[Row]:
+        return list(map(row, attempt(function, cases, exercise.observe)))
 
     return {
         "name": exercise.name,
@@ -49,13 +53,7 @@ class Recorded(Exercise):
         for option, source in data["sources"].items():
             exec(source, namespace := dict(given))
             functions[option] = namespace[option]
-        own, drawn = functions.get("observe"), itertools.cycle(cases[fixed:])
-
-        def observe(function: Any, *arguments: Any) -> Any:
-            if own is None or isinstance(function, _Table):
-                return function(*arguments)
-            return own(function, *arguments)
-
+        drawn = itertools.cycle(cases[fixed:])
         self._arguments = data["arguments"]
         super().__init__(
             data["name"],
@@ -67,7 +65,7 @@ class Recorded(Exercise):
             points=data["points"],
             trials=len(cases) - fixed,
             tolerance=data["tolerance"],
-            observe=observe,
+            observe=functions.get("observe"),
             unchanged=data["unchanged"],
             also_right=functions.get("also_right"),
         )
@@ -96,14 +94,14 @@ class Recorded(Exercise):
         return function
 
 
-class _Table:
-    """Does on the recorded inputs what a function did: returns its value, or raises its error."""
+class _Table(Lookup):
+    """Gives on the recorded inputs what a function did, or raises its error."""
 
-    def __init__(self, cases: Sequence[Case], outcomes: Sequence[tuple[Any, str]]) -> None:
-        self.outcomes = dict(zip(map(as_json, cases), outcomes, strict=True))
+    def __init__(self, cases: Sequence[Case], rows: Sequence[Row]) -> None:
+        self.rows = dict(zip(map(as_json, cases), rows, strict=True))
 
-    def __call__(self, *arguments: Any) -> Any:
-        value, error = self.outcomes[as_json(arguments)]
+    def outcome(self, arguments: Case) -> Outcome:
+        value, error, *changed = self.rows[as_json(arguments)]
         if error:
             raise Unfit() if error == UNFIT else type(error, (Exception,), {})()
-        return value
+        return Outcome(value, changed=dict(changed))
