@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from rlcourse.envs.generators import GlobalGenerators
 from rlcourse.envs.making import EnvSource
 from rlcourse.envs.reading import Mask, Reading
 from rlcourse.envs.spaces import Adapted
@@ -52,7 +53,7 @@ class TableRun:
         checks.whole("seed", seed, least=0)
         checks.whole("max_steps", max_steps)
         rng, returns, cut = np.random.default_rng(seed), np.zeros(episodes), 0
-        with self._source() as adapted:
+        with self._source() as adapted, GlobalGenerators(seed).in_use():
             env = _Numbered(adapted)
             for episode in range(episodes):
                 state = env.reset(int(rng.integers(2**31)))
@@ -110,7 +111,7 @@ def q_learning(
     check_rule("exploration", exploration, "rl.epsilon_greedy(0.1)")
 
     source, rng = EnvSource(env, Reading(action_mask=action_mask)), np.random.default_rng(seed)
-    with source.tried() as adapted:
+    with source.tried() as adapted, GlobalGenerators(seed).in_use():
         world = _Numbered(adapted)
         q, visits = np.full(world.shape, float(initial)), np.zeros(world.shape, int)
         returns, ends, total = [], [], 0.0
@@ -120,7 +121,7 @@ def q_learning(
             action = exploration(world.scores(q[state]), rng, progress)
             after, reward, terminated, truncated = world.step(action)
             # A time limit is no end of the world: only termination cuts off what follows.
-            best = max(world.scores(q[after]).tolist())
+            best = max(world.legal(q[after]).tolist())
             target = reward if terminated else reward + discount * best
             q[state, action] += value_at(rate, progress) * (target - q[state, action])
             visits[state, action] += 1
@@ -150,9 +151,15 @@ class _Numbered:
         if states * self.shape[1] > MOST_ENTRIES:
             raise ValueError(f"{states:,} states are too many for a table. Use rl.DQN().")
 
+    def legal(self, q: np.ndarray) -> np.ndarray:
+        """Of the present state's row, the values of the legal actions."""
+        return q if self.adapted.illegal is None else q[~self.adapted.illegal]
+
     def scores(self, q: np.ndarray) -> np.ndarray:
         """A copy of the present state's row, in which illegal actions are out of the question."""
-        illegal = self.adapted.illegal
+        illegal, floor = self.adapted.illegal, ILLEGAL / 2
+        if min(q.tolist()) < floor:  # it would pass for illegal. The best actions stay the best.
+            q = np.maximum(q - self.legal(q).max(), floor)
         return q.copy() if illegal is None else np.where(illegal, ILLEGAL, q)
 
     def reset(self, seed: int | None = None) -> int:

@@ -9,7 +9,6 @@ import contextlib
 import io
 import os
 import pickle
-import random
 import types
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -17,11 +16,15 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from rlcourse.envs.generators import GlobalGenerators
+from rlcourse.envs.origins import is_users
+
 Snapshot = dict[str, bytes]  # pickled plain data, by a path such as "1 Clip/limits/low"
 Carried = dict[str, tuple[bytes | None, bytes]]  # by path: in a new environment, and after use
 
 _LARGEST = 8_000_000  # bytes; more than that is a data set, which a new environment has too
 _DEPTH = 3  # of objects inside objects
+_MOST_ITEMS = 32  # of a container whose objects are looked into
 _MACHINERY = {"env", "render_mode", "_np_random", "_np_random_seed", "_cached_spec"}
 _CHECKERS = (gym.wrappers.PassiveEnvChecker, gym.wrappers.OrderEnforcing)
 _NOT_STATE = (gym.Env, gym.Space, gym.envs.registration.EnvSpec, type, types.ModuleType)
@@ -38,10 +41,10 @@ def snapshot(env: gym.Env) -> Snapshot:
 
 def lasting(used: Snapshot, make: Callable[[], Any]) -> Carried:
     """What a used environment holds that those from `make` lack, even after a reset."""
-    with make() as one, make() as other, same_dice():
+    with make() as one, make() as other:
         new, twin = snapshot(one.env), snapshot(other.env)
         for each in one, other:
-            each.env.reset(seed=0)
+            _reset(each.env)
         reset, twin = snapshot(one.env), snapshot(other.env) | twin
         # What differs between two new ones, such as the number of a connection, is each one's own.
         changed: Carried = {
@@ -50,7 +53,7 @@ def lasting(used: Snapshot, make: Callable[[], Any]) -> Carried:
             if data != (first := new.get(path, reset.get(path))) and first == twin.get(path)
         }
         carry(other.env, changed)
-        other.env.reset(seed=0)
+        _reset(other.env)
         again = snapshot(other.env)
     return {
         path: (new.get(path), used[path]) for path in changed if again.get(path) != reset.get(path)
@@ -93,20 +96,14 @@ def from_numbers(numbers: dict[str, Any]) -> Carried:
     return {str(path): (None, _Plain.dumps(value)) for path, value in numbers.items()}
 
 
-@contextlib.contextmanager
-def same_dice() -> Iterator[None]:
-    """Afterwards the global generators are as they were, whatever an environment drew from them."""
-    before = random.getstate(), np.random.get_state()  # noqa: NPY002
-    try:
-        yield
-    finally:
-        random.setstate(before[0])
-        np.random.set_state(before[1])  # noqa: NPY002
-
-
 def layers(env: gym.Env) -> list[gym.Env]:
     """The bare environment, then its wrappers."""
     return [*layers(env.env), env] if isinstance(env, gym.Wrapper) else [env]
+
+
+def _reset(env: gym.Env) -> None:
+    with GlobalGenerators(0).in_use():
+        env.reset(seed=0)
 
 
 def _holders(env: gym.Env) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -115,14 +112,31 @@ def _holders(env: gym.Env) -> Iterator[tuple[str, dict[str, Any]]]:
     def inside(path: str, holder: Any, depth: int) -> Iterator[tuple[str, dict[str, Any]]]:
         met.add(id(holder))
         yield path, vars(holder)
-        for name, value in list(vars(holder).items()) if depth < _DEPTH else ():
-            plain = isinstance(value, _NOT_STATE + _CONTAINERS) or callable(value)
-            if not plain and id(value) not in met and type(getattr(value, "__dict__", 0)) is dict:
+        for name, value in list(_parts(holder)) if depth < _DEPTH else ():
+            if id(value) not in met and _may_hold_state(value):
                 yield from inside(f"{path}/{name}", value, depth + 1)
 
     for number, layer in enumerate(layers(env)):
         if not isinstance(layer, _CHECKERS):
             yield from inside(f"{number} {type(layer).__name__}", layer, 0)
+
+
+def _parts(holder: Any) -> Iterator[tuple[str, Any]]:
+    """Its attributes, and the items of short containers, such as a normaliser for each key."""
+    for name, value in vars(holder).items():
+        yield name, value
+        if isinstance(value, dict | list | tuple) and len(value) <= _MOST_ITEMS:
+            items = value.items() if isinstance(value, dict) else enumerate(value)
+            yield from ((f"{name}[{key}]", item) for key, item in items)
+
+
+def _may_hold_state(value: Any) -> bool:
+    if isinstance(value, _NOT_STATE + _CONTAINERS):
+        return False
+    if type(getattr(value, "__dict__", None)) is not dict:
+        return False
+    # What can be called is a function or a network, unless its class is the user's own.
+    return not callable(value) or is_users(getattr(type(value), "__module__", "builtins"))
 
 
 def _places(env: gym.Env) -> Iterator[tuple[str, dict[str, Any], str]]:

@@ -10,8 +10,8 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.utils import EzPickle
 
-from rlcourse.envs import copying, trying
-from rlcourse.envs.lasting import same_dice
+from rlcourse.envs import copying, trying, twins
+from rlcourse.envs.generators import GlobalGenerators
 from rlcourse.envs.reading import Reading
 from rlcourse.envs.spaces import Adapted
 
@@ -30,6 +30,7 @@ class EnvSource:
         self.given, self.reading = env, reading or Reading()
         self.name = env.id if isinstance(env, EnvSpec) else ""
         self.doubts: list[str] = []  # that trying it has raised
+        self.sharing = ""  # why two of them cannot be in use in one process, if trying showed that
 
     def of(self, env: Any) -> "EnvSource":
         """Another environment, read in the same way."""
@@ -51,16 +52,20 @@ class EnvSource:
     def tried(self, workers: int = 1, thoroughly: bool = False) -> Adapted:
         """An environment that has been seen to reset and step as Gymnasium's should.
 
-        `thoroughly` also plays for a moment, which settles the `reading` and may raise `doubts`.
+        With several `workers`, or `thoroughly`, two are played for a moment, which may find
+        `sharing`. `thoroughly` also settles the `reading`, and may raise `doubts`.
         """
         env, steps = self(), []
         try:
             env.doubts = None
-            if thoroughly or (workers > 1 and callable(self.given)):
-                steps = self._with_a_twin(env, workers, thoroughly)
+            if thoroughly or workers > 1:
+                found = self._with_a_twin(env, workers)
+                steps, self.sharing = found.first.rows if found.first else [], found.sharing
+                self.doubts += [found.seeding] if found.seeding else []
             env = self._adapted(env.env, env.borrowed)  # it counts steps and episodes afresh
             env.doubts = None
-            first = trying.try_one_step(env)
+            with GlobalGenerators(0).in_use():
+                first = trying.try_one_step(env)
             self.reading = env.reading
             if thoroughly:
                 self.reading, doubts = trying.settled(env, steps or [first.ravel()])
@@ -73,32 +78,25 @@ class EnvSource:
         sample.offers_a_mask = env.offers_a_mask
         return sample
 
-    def _with_a_twin(self, env: Adapted, workers: int, play: bool) -> list[Any]:
-        """Hold two against each other. The user's own object is played in only if it must be."""
+    def _with_a_twin(self, env: Adapted, workers: int) -> twins.Findings:
+        """Compare two instances. The user's own object is played in only if it must be."""
         if env.borrowed:
             try:  # a copy may share a window or a process with the original, so none is closed
                 one, twin = self(1), self(2)
             except Exception:  # one worker needs no copy
-                return []
+                return twins.Findings()
         else:
             one, twin = env, self(1)
-            if twin.unwrapped is env.unwrapped and workers > 1:
-                raise ValueError(_ALWAYS_THE_SAME)
-            if twin.unwrapped is env.unwrapped:
-                return []
-        with contextlib.nullcontext() if env.borrowed else twin, same_dice():
-            if not play:
-                return []
-            steps, again = trying.trial(one), trying.trial(twin)
-            self.doubts += trying.doubts_of_seeding(steps, again, one)
-            rebuilt = env.borrowed and isinstance(env.unwrapped, EzPickle) and workers > 1
-            if (
-                rebuilt
-                and not trying.differ(steps, again)
-                and trying.differ(steps, trying.trial(env))
-            ):
+        if twin.unwrapped is one.unwrapped:
+            return twins.Findings(sharing=_ALWAYS_THE_SAME)
+        with contextlib.nullcontext() if env.borrowed else twin:
+            found = twins.compare(one, twin)
+        rebuilt = env.borrowed and isinstance(env.unwrapped, EzPickle) and workers > 1
+        if rebuilt and found.repeats and (copied := found.first):
+            original = trying.Play(env).follow(copied.resets)
+            if trying.differ(copied.rows, original.rows):
                 raise TypeError(_NO_COPY.format("a copy is built anew, and plays differently"))
-        return steps
+        return found
 
     def _adapted(self, env: Any, borrowed: bool = False) -> Adapted:
         if not isinstance(env, gym.Env):
@@ -127,8 +125,9 @@ _NO_COPY = (
     "that makes one: env=lambda: MyEnv()."
 )
 _ALWAYS_THE_SAME = (
-    "The function returns the same environment every time, but each worker needs its own. Make it "
-    "inside: env=lambda: MyEnv()."
+    "The function returns the same environment every time, or wraps the same one, so all would "
+    "share its state. Each worker needs its own, and so does evaluate_every. Make it inside the "
+    "function: env=lambda: MyEnv()."
 )
 
 

@@ -1,18 +1,16 @@
 """Try an environment before training, for what its spaces do not tell."""
 
-import contextlib
 import dataclasses
-import itertools
 import math
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces, wrappers
+from gymnasium import spaces
 
-from rlcourse.envs.lasting import layers, same_dice
+from rlcourse.envs.generators import GlobalGenerators
 from rlcourse.envs.observations import Entry
 from rlcourse.envs.reading import Reading
 from rlcourse.envs.spaces import Adapted
@@ -51,60 +49,78 @@ def try_one_step(env: Adapted) -> np.ndarray:
     return seen
 
 
-def trace(env: Adapted) -> np.ndarray:
-    """A few numbers for each step of one fixed play."""
-    rows = []
-    with same_dice():
-        for seen, *outcome in itertools.islice(_play(env), 1, STEPS + 1):
-            rows.append([seen @ np.linspace(1, 2, len(seen)), *outcome])
-    return np.array(rows, float)
+class Play:
+    """Resets and random actions that depend only on `seed`, as do the global generators meanwhile.
+
+    Each call adds a row: the observation, the reward, and the two flags. If `brief`, a large
+    observation is one weighted sum. An error ends the play, and is left for training to meet.
+    """
+
+    def __init__(self, env: Adapted, seed: int = 0, brief: bool = False) -> None:
+        self.env, self.seed, self.brief = env, seed, brief
+        self.rng, self.generators = np.random.RandomState(seed), GlobalGenerators(seed)
+        self.rows: list[np.ndarray] = []
+        self.resets: list[bool] = []  # for each call, whether it was a reset
+        self.between_episodes, self.failed = True, False
+
+    def follow(self, calls: Iterable[bool]) -> "Play":
+        """Reset for each True. For each False, step, or reset if no episode is running."""
+        with self.generators.in_use(), warnings.catch_warnings(action="ignore"):
+            for reset in calls:
+                self.resets.append(reset or self.between_episodes)
+                try:
+                    self.rows += [] if self.failed else [self._call(self.resets[-1])]
+                except Exception:
+                    self.failed = True
+        return self
+
+    def calls(
+        self, steps: int, seconds: float = SECONDS, episodes: float = math.inf
+    ) -> Iterator[bool]:
+        """For `follow`: so many more steps, unless the time or the play's episodes run out."""
+        deadline = time.monotonic() + seconds
+        while steps and not self.failed and self.resets.count(True) <= episodes:
+            steps -= not self.between_episodes
+            yield False
+            if time.monotonic() > deadline and not self.resets[-1]:
+                break
+
+    def differs_from(self, other: "Play") -> bool:
+        return self.failed != other.failed or differ(self.rows, other.rows)
+
+    def _call(self, reset: bool) -> np.ndarray:
+        env, outcome = self.env, [0.0, False, False]
+        if reset:
+            seen, _ = env.reset(seed=None if self.rows else self.seed)
+        else:
+            seen, *outcome, _ = env.step(env.actions.any_legal(self.rng, env.illegal))
+        self.between_episodes = any(outcome[1:])
+        seen = _weighted_sum(seen) if self.brief and np.size(seen) > 64 else seen
+        return np.append(seen, np.array(outcome, float))
 
 
 def trial(env: Adapted) -> list[np.ndarray]:
-    """The steps of that play, as far as it gets. An error is left for training to meet."""
-    steps, deadline = [], time.monotonic() + SECONDS
-    with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
-        for seen, *outcome in itertools.islice(_play(env), STEPS + 1):
-            steps.append(np.append(seen, outcome))
-            if time.monotonic() > deadline:
-                break
-    return steps
+    """The rows of one short play."""
+    play = Play(env)
+    return play.follow(play.calls(STEPS)).rows
+
+
+def trace(env: Adapted) -> np.ndarray:
+    """A few numbers for each step of a play of STEPS steps. Saved runs hold these."""
+    play = Play(env)
+    if play.follow(play.calls(STEPS, math.inf)).failed:
+        raise RuntimeError(f"The environment raised an error within {STEPS} random steps.")
+    steps = (row for row, reset in zip(play.rows, play.resets, strict=True) if not reset)
+    return np.array([[_weighted_sum(row[:-3]), *row[-3:]] for row in steps])
 
 
 def differ(one: list[np.ndarray], other: list[np.ndarray]) -> bool:
-    return not all(map(np.allclose, one, other))
+    """As far as both go. Exactly, since a tolerance would depend on the units."""
+    return not all(map(np.array_equal, one, other))
 
 
-def _play(env: Adapted) -> Iterator[tuple[np.ndarray, float, bool, bool]]:
-    rng = np.random.RandomState(0)
-    yield np.ravel(env.reset(seed=0)[0]), 0.0, False, False
-    while True:
-        seen, reward, terminated, truncated, _ = env.step(env.actions.any_legal(rng, env.illegal))
-        yield np.ravel(seen), reward, terminated, truncated
-        if terminated or truncated:
-            env.reset()
-
-
-def doubts_of_seeding(first: list[Any], twin: list[Any], env: Adapted) -> Iterator[str]:
-    """`first` is the trial of `env`, and `twin` that of another one like it."""
-    if differ(first, twin):
-        yield (
-            "A seed does not determine this environment: two of them played differently from the "
-            "same seed and actions. So runs will not repeat, and forks are not exact. In reset, "
-            "call super().reset(seed=seed), and draw every random number from self.np_random."
-        )
-    elif not any(isinstance(each, _RUNNING) for each in layers(env.env)) and differ(
-        first, trial(env)
-    ):
-        yield (
-            "A seed does not determine this environment: reset with the same seed, it played "
-            "differently the second time. It keeps state between episodes, or has a generator that "
-            "reset does not seed (use self.np_random). Each worker has its own such state, and "
-            "evaluation starts from a copy of worker 0's."
-        )
-
-
-_RUNNING = wrappers.NormalizeObservation | wrappers.NormalizeReward  # they are meant to keep state
+def _weighted_sum(seen: np.ndarray) -> float:
+    return float(np.sum(np.ravel(seen) * np.linspace(1, 2, np.size(seen))))
 
 
 def settled(env: Adapted, steps: list[np.ndarray]) -> tuple[Reading, list[str]]:

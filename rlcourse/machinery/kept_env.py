@@ -20,6 +20,9 @@ from rlcourse.envs.trying import differ, trace, trial
 from rlcourse.machinery import describing
 from rlcourse.machinery.remaking import Description, checked_description, described, source_of
 from rlcourse.recording.sealing import Sealed
+from rlcourse.runners.runner import Runner
+from rlcourse.runners.simulated import Simulated
+from rlcourse.runners.threads import Threads
 from rlcourse.update.experience import Task
 
 
@@ -50,6 +53,12 @@ class GivenEnv:
     @property
     def references(self) -> dict[str, float]:
         return dict(getattr(self.sample.unwrapped, "reference_returns", dict)())
+
+    def check_sharing(self, runner: Runner, workers: int, evaluate_every: int) -> None:
+        """Refuse environments that share state, if this process would play in two at once."""
+        in_this_process = isinstance(runner, Simulated | Threads)
+        if self.make.sharing and in_this_process and (workers > 1 or evaluate_every):
+            raise ValueError(self.make.sharing)
 
     def kept(self, in_use: bool) -> "KeptEnv":
         return KeptEnv(self.name, self.make, self.sample, in_use=in_use)
@@ -205,7 +214,7 @@ class KeptEnv:
             )
 
     def _plays_differently(self, fewer: lasting.Carried) -> bool:
-        with self.open() as whole, self.make() as other, lasting.same_dice():
+        with self.open() as whole, self.make() as other:
             lasting.carry(other.env, fewer)
             plays = trial(whole), trial(other)
         return differ(*plays)

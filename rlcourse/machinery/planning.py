@@ -87,6 +87,9 @@ def plan(
         was, first = (earlier.agent.copy(), earlier.recipe.copy()), earlier.state.steps
         recipe = resuming.with_spans(was, (agent, recipe), (first, first + steps))
     check_sending(recipe, runner)
+    if evaluate_every is None and earlier is not None:
+        evaluate_every = earlier.recording.evaluate_every
+    given.check_sharing(runner, recipe.workers, evaluate_every or 0)
     differentiator, blueprint = _built(agent, task, seed, given, earlier)
 
     for doubt in given.make.doubts:

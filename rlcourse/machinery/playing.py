@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from rlcourse.envs.generators import GlobalGenerators
 from rlcourse.envs.rendering import frame
 from rlcourse.machinery.rebuilding import Rebuilt
 from rlcourse.maths import checks
@@ -68,13 +69,14 @@ class Frames(Sequence[np.ndarray]):
 def returns(player: Actor, episodes: int, max_steps: int) -> np.ndarray:
     checks.whole("max_steps", max_steps)
     totals, cut = [], 0
-    for _ in range(episodes):
-        player.observation, player.steps_left = None, max_steps
-        player.rollout(500)
-        while player.observation is not None and player.steps_left:
+    with GlobalGenerators(player.env_seed or 0).in_use():
+        for _ in range(episodes):
+            player.observation, player.steps_left = None, max_steps
             player.rollout(500)
-        totals.append(player.total_reward)
-        cut += player.observation is not None
+            while player.observation is not None and player.steps_left:
+                player.rollout(500)
+            totals.append(player.total_reward)
+            cut += player.observation is not None
     if cut:
         warnings.warn(
             f"{cut} of {episodes} episodes had not ended after {max_steps:,} steps and were "
@@ -89,13 +91,14 @@ def episode(player: Actor, heads: list[str], max_steps: int, frames: bool) -> Pl
     pictures = Frames()
     steps: list[Rollout] = []
     player.reward_factor = 1.0  # nothing is learned from these rewards
-    player.begin_episode()
-    while True:
-        if frames:
-            pictures.append(frame(player.env))
-        if player.observation is None or len(steps) == max_steps:
-            break
-        steps.append(player.rollout(1))
+    with GlobalGenerators(player.env_seed or 0).in_use():
+        player.begin_episode()
+        while True:
+            if frames:
+                pictures.append(frame(player.env))
+            if player.observation is None or len(steps) == max_steps:
+                break
+            steps.append(player.rollout(1))
     stored = np.concatenate([steps[0].observations[:1], *(s.observations[1:] for s in steps)])
     outputs = dict(zip(heads, player.predict(steps[0]._replace(observations=stored)), strict=True))
     return Played(

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from rlcourse.envs.generators import GlobalGenerators
 from rlcourse.machinery import monitoring, stock
 from rlcourse.machinery.kept_env import KeptEnv
 from rlcourse.machinery.monitoring import Condition, Monitor
@@ -77,6 +78,8 @@ class Session:
         self.supply.make = terms.env.make
         self.terms: Terms = dataclasses.replace(terms, rebuilt=rebuilt)
         self._evaluated_in: KeptEnv | None = None
+        if restart or old is None or terms.seed != old.seed:
+            self.generators: GlobalGenerators = GlobalGenerators(terms.seed, state.steps)
         if restart or self.paused is None:
             self.close()
             self._restart()
@@ -182,7 +185,12 @@ class Session:
             shown = contextlib.nullcontext(progress)
         recording.should_stop = should_stop
         try:
-            with shown as recording.observer, one_thread(), recording.interrupts.watched(patient):
+            with (
+                shown as recording.observer,
+                one_thread(),
+                self.generators.in_use(),
+                recording.interrupts.watched(patient),
+            ):
                 yield
                 self._agree_with_the_record()
                 self._evaluate_the_end()
@@ -217,7 +225,8 @@ class Session:
                 recording.due.append(Server(self.state, self.job.recipe, self.job.layout).pull())
 
     def _evaluate(self, pull: Any) -> None:
-        monitoring.evaluate(self.recording, self.job, self._env_now(), pull)
+        with GlobalGenerators(monitoring.SEED).in_use():  # making an environment may seed them
+            monitoring.evaluate(self.recording, self.job, self._env_now(), pull)
 
     def sealed(self, in_use: bool = False) -> Record:
         """What a `Run` is made from. `in_use`: training may go on, so all is copied."""

@@ -60,9 +60,10 @@ def changed(
         check_sending(recipe, terms.runner)
     if env is not None:
         task = terms.differentiator.task
-        new = dataclasses.replace(
-            new, env=GivenEnv.tried(env, terms.env.reading, old.workers, task)
-        )
+        instances = old.workers + bool(recording.evaluate_every)
+        given = GivenEnv.tried(env, terms.env.reading, instances, task)
+        given.check_sharing(terms.runner, old.workers, recording.evaluate_every)
+        new = dataclasses.replace(new, env=given)
     span = steps, max(terms.last_step, steps + 1)
     recipe = resuming.with_spans((terms.agent, old), (new.agent, recipe), span)
     return dataclasses.replace(new, recipe=recipe)

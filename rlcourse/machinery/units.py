@@ -10,7 +10,8 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces, wrappers
 
-from rlcourse.envs.lasting import layers, same_dice
+from rlcourse.envs.generators import GlobalGenerators
+from rlcourse.envs.lasting import layers
 from rlcourse.envs.making import EnvSource
 from rlcourse.envs.observations import Entry
 from rlcourse.envs.spaces import Adapted
@@ -30,7 +31,11 @@ def measured(agent: Any, task: Task, source: EnvSource, normalise: bool, steps: 
 
     `normalise`: the agent keeps running statistics of the observations, which need nothing more.
     """
-    with _spare(source) as env, same_dice(), warnings.catch_warnings(action="ignore"):
+    with (
+        _spare(source) as env,
+        GlobalGenerators(0).in_use(),
+        warnings.catch_warnings(action="ignore"),
+    ):
         wrapped = {type(layer) for layer in layers(env.env)}
         normalise = normalise or any(issubclass(k, wrappers.NormalizeObservation) for k in wrapped)
         entries = [] if normalise else [e for e in env.seen.entries if _holds_numbers(e)]

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rlcourse.envs.generators import GlobalGenerators
 from rlcourse.recording.recording import Recording
 from rlcourse.recording.sealing import Pickler
 from rlcourse.runners.pickling import pack
@@ -150,7 +151,8 @@ def work_remotely(
         worker = Worker(number, job, make_server(job), reports.append, clock, mirrored)
         try:
             zero = start()
-            work(worker, stopped, send_if_due)
+            with GlobalGenerators(job.seed, job.first_step, number).in_use():
+                work(worker, stopped, send_if_due)
         finally:
             worker.close()
         env = worker.actor.env

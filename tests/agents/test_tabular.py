@@ -74,6 +74,27 @@ def test_a_seed_fixes_the_run():
     assert np.array_equal(a.evaluate(), b.evaluate())
 
 
+@pytest.mark.parametrize("scale", [2.0**-40, 2.0**40])
+@pytest.mark.parametrize("masked", [False, True])
+def test_the_units_of_the_rewards_change_only_those_of_the_table(scale, masked):
+    def learned(scale):
+        maze = rl.Maze("S..\n.FG", slip=0.2, step_reward=-0.5)
+        env = gym.wrappers.TransformReward(maze, lambda reward: scale * reward)
+        return rl.q_learning(env, 1000, action_mask=(lambda _: [0, 1, 1, 1]) if masked else None)
+
+    plain, scaled = learned(1.0), learned(scale)
+    np.testing.assert_array_equal(scaled.q, scale * plain.q)
+    np.testing.assert_array_equal(scaled.evaluate(5), scale * plain.evaluate(5))
+
+
+@pytest.mark.parametrize(("slip", "error"), [(0, 1e-3), (0.2, 0.1)])
+def test_the_defaults_aim_at_the_optimal_values(slip, error):
+    """Not at those of the exploring policy, which often walks into the fire."""
+    maze = rl.Maze("S..\n.FG", slip=slip)
+    start = rl.q_learning(maze, 10_000).q[0]
+    assert start.max() == pytest.approx(optimal_q_values(maze, 0.99)[0].max(), abs=error)
+
+
 def test_evaluating_a_walk_into_a_wall_ends_and_says_so():
     run = rl.q_learning("CliffWalking-v1", 1)
     run.q[:, 3] = 1

@@ -102,21 +102,36 @@ def test_a_wrappers_running_mean_reaches_evaluation():
     assert seen == pytest.approx((t - t.mean()) / t.std(), abs=0.05)
 
 
+class Mean:
+    """A normaliser as many are written: an object that is called."""
+
+    def __init__(self):
+        self.total = self.count = 0
+
+    def __call__(self, value):
+        self.total, self.count = self.total + value, self.count + 1
+        return value - self.total / self.count
+
+
+@pytest.mark.parametrize("holder", [lambda: Mean(), lambda: {"x": Mean()}, lambda: [Mean()]])
+def test_a_normaliser_of_the_users_own_reaches_evaluation(holder):
+    class Centred(gym.ObservationWrapper):
+        def __init__(self):
+            seen = lambda t, rng: np.float32([t])  # noqa: E731
+            super().__init__(Scripted(spaces.Box(-20, 20, (1,)), seen, length=20))
+            self.means = holder()
+
+        def observation(self, seen):
+            key = {dict: "x", list: 0}.get(type(self.means))
+            return (self.means if key is None else self.means[key])(seen)
+
+    seen = train(AGENT, Centred, 400, workers=1).play(frames=False).observations[:, 0]
+    assert seen == pytest.approx(np.arange(21) - 10, abs=0.5)
+
+
 def test_state_that_a_file_cannot_hold_is_told(tmp_path):
     run = train(AGENT, Diary, 30, workers=1)
     assert run.evaluate(1)[0] == run.episode_returns[-1] + 1
     run.save(tmp_path / "run.rlrun")
     with pytest.warns(UserWarning, match="gathered state .*Diary/days"):
         rl.load(tmp_path / "run.rlrun", env=Diary).evaluate(1)
-
-
-@pytest.mark.parametrize(
-    ("make", "told"),
-    [
-        (lambda: Scripted(ONE, lambda t, rng: np.random.default_rng().random(1, "f")), "two of"),
-        (Levels, "the second time"),
-    ],
-)
-def test_an_environment_that_a_seed_does_not_determine_is_noticed(make, told):
-    with pytest.warns(UserWarning, match=f"A seed does not determine.*{told}"):
-        train(AGENT, make, 20, workers=1)
