@@ -271,7 +271,7 @@ def test_it_goes_on_after_a_rule_has_failed():
 
 def test_an_interrupt_in_mid_rollout_loses_nothing():
     class Interrupting(gym.Wrapper):
-        left = 133
+        left = -1
 
         def step(self, action):
             Interrupting.left -= 1
@@ -280,6 +280,7 @@ def test_an_interrupt_in_mid_rollout_loses_nothing():
             return super().step(action)
 
     mine = trainer(env=lambda: Interrupting(gym.make("CartPole-v1")))
+    Interrupting.left = 42  # from here, after the trial before training
     with pytest.raises(KeyboardInterrupt):
         mine.advance()
     assert 0 < mine.steps < 200

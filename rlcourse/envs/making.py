@@ -31,6 +31,7 @@ class EnvSource:
         self.name = env.id if isinstance(env, EnvSpec) else ""
         self.doubts: list[str] = []  # that trying it has raised
         self.sharing = ""  # why two of them cannot be in use in one process, if trying showed that
+        self.is_one_object = False  # a function that always returns the same one
 
     def of(self, env: Any) -> "EnvSource":
         """Another environment, read in the same way."""
@@ -88,13 +89,15 @@ class EnvSource:
         else:
             one, twin = env, self(1)
         if twin.unwrapped is one.unwrapped:
+            self.is_one_object = twin.env is one.env
             return twins.Findings(sharing=_ALWAYS_THE_SAME)
         with contextlib.nullcontext() if env.borrowed else twin:
             found = twins.compare(one, twin)
         rebuilt = env.borrowed and isinstance(env.unwrapped, EzPickle) and workers > 1
         if rebuilt and found.repeats and (copied := found.first):
-            original = trying.Play(env).follow(copied.resets)
-            if trying.differ(copied.rows, original.rows):
+            # The original may have been played in, so the same copy must repeat itself too.
+            original, again = (trying.Play(each).follow(copied.resets) for each in (env, twin))
+            if original.differs_from(copied) and not again.differs_from(copied):
                 raise TypeError(_NO_COPY.format("a copy is built anew, and plays differently"))
         return found
 
@@ -126,8 +129,7 @@ _NO_COPY = (
 )
 _ALWAYS_THE_SAME = (
     "The function returns the same environment every time, or wraps the same one, so all would "
-    "share its state. Each worker needs its own, and so does evaluate_every. Make it inside the "
-    "function: env=lambda: MyEnv()."
+    "share its state. Each worker needs its own. Make it inside: env=lambda: MyEnv()."
 )
 
 

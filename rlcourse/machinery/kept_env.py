@@ -57,7 +57,8 @@ class GivenEnv:
     def check_sharing(self, runner: Runner, workers: int, evaluate_every: int) -> None:
         """Refuse environments that share state, if this process would play in two at once."""
         in_this_process = isinstance(runner, Simulated | Threads)
-        if self.make.sharing and in_this_process and (workers > 1 or evaluate_every):
+        evaluates = evaluate_every and not self.make.is_one_object  # that is copied to evaluate in
+        if self.make.sharing and in_this_process and (workers > 1 or evaluates):
             raise ValueError(self.make.sharing)
 
     def kept(self, in_use: bool) -> "KeptEnv":

@@ -89,3 +89,17 @@ def test_each_lander_has_a_changed_attribute():
     env.unwrapped.enable_wind, env.unwrapped.wind_power = True, 3.0
     copy = rendering.EnvSource(env)(3).unwrapped
     assert copy is not env.unwrapped and (copy.enable_wind, copy.wind_power) == (True, 3.0)
+
+
+@pytest.mark.parametrize(
+    ("package", "name"),
+    [("Box2D", "BipedalWalker-v3"), ("mujoco", "Pusher-v5"), ("highway_env", "highway-fast-v0")],
+)
+def test_the_trial_finds_no_fault_with_an_object_that_has_been_played_in(package, name):
+    pytest.importorskip(package)
+    with gym.make(name) as env:
+        env.reset(seed=3)
+        env.step(env.action_space.sample())
+        source = rendering.EnvSource(env)
+        source.tried(4, thoroughly=True)
+    assert not (source.doubts or source.sharing)

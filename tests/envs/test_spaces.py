@@ -39,7 +39,8 @@ class Strict(gym.Env):
         self.observation_space, self.action_space = observations, actions
 
     def reset(self, *, seed=None, options=None):
-        self.observation_space.seed(seed)
+        if seed is not None:
+            self.observation_space.seed(seed)
         return self.observation_space.sample(), {}
 
     def step(self, action):
