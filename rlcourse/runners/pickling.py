@@ -39,8 +39,8 @@ def pack(value: Any, classes: list[type] | None = None, empty_caches: bool = Tru
     """`pickle.loads` of the result prepares a worker process, and returns `value`.
 
     The classes that are sent by value are added to `classes`, which may be a part of `value`: its
-    last, so that it is complete by the time it is pickled. What a `functools.cache` holds cannot
-    be read, so it arrives empty. Without `empty_caches`, one that is in use is refused.
+    last, so that it is complete by the time it is pickled. A `functools.cache` arrives without its
+    results, and a `tf.function` without its graphs. Without `empty_caches`, such a loss is refused.
     """
     specs = {name: spec for name, spec in gym.registry.items() if _can_be_pickled(spec)}
     survey = _Survey((value, specs), empty_caches)
@@ -80,6 +80,9 @@ class _OwnCodePickler(Pickler):
         if kind is _CACHED and value.__module__ in self.own:
             cache = Call(functools.lru_cache, *value.cache_parameters().values())
             return _call, (cache, value.__wrapped__)
+        if _is_tf_function(value):  # its graphs cannot be pickled
+            options = {"input_signature": value.input_signature, "jit_compile": value._jit_compile}
+            return _tf_function, (value.python_function, options)
         if kind is functools.cached_property:  # up to Python 3.11 it holds a lock
             return kind, (value.func,), {"attrname": value.attrname}
         if kind in _LOCKS and self.renews_locks:
@@ -214,6 +217,11 @@ class _Visitor(_OwnCodePickler):
         elif type(value) is _CACHED and value.__module__ in self.own:
             if value.cache_info().currsize and not self.survey.empty_caches:
                 raise Unsendable(f"call {value.__name__}.cache_clear() to drop its cached results")
+        elif _is_tf_function(value):
+            if value.experimental_get_tracing_count() and not self.survey.empty_caches:
+                raise Unsendable(
+                    f"the graph of {value.__name__} holds the values it was traced with"
+                )
         elif self.is_in_a_module(value):  # its attributes are visited one by one
             self.survey.reached[id(value)] = value
             return _call, (self.own[value.__module__], type(value), value.__bases__)
@@ -237,6 +245,10 @@ class _Packer(_OwnCodePickler):
         module, slots = self.own[code.__module__], vars(code).get("__slots__")
         arguments = module, code.__name__, type(code), code.__bases__, slots
         return _class_in, arguments, self.survey.sendable(code), None, None, _assign
+
+
+def _is_tf_function(value: Any) -> bool:
+    return hasattr(type(value), "experimental_get_tracing_count")
 
 
 def _can_be_pickled(value: Any) -> bool:
@@ -269,6 +281,12 @@ def _assign(holder: Any, attributes: dict[str, Any]) -> None:
 
 def _call(function: Callable[..., Any], *arguments: Any) -> Any:
     return function(*arguments)
+
+
+def _tf_function(function: Callable[..., Any], options: dict[str, Any]) -> Any:
+    import tensorflow as tf
+
+    return tf.function(function, **options)
 
 
 def _new_lock(reentrant: bool) -> Any:

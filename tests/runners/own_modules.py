@@ -202,12 +202,14 @@ CASES = {
     ),
 }
 TASK = """
-import gymnasium as gym, keras
+import gymnasium as gym, keras, tensorflow as tf
 PAY, WIDTH, SHARE = 1.0, 3, 1.0
 class Paid(gym.RewardWrapper):
     def reward(self, reward): return PAY
 def make(): return Paid(gym.make("Own-v0"))
-def clip(gradients): return SHARE * sum(gradients.values())
+@tf.function
+def share(): return SHARE
+def clip(gradients): return float(share()) * sum(gradients.values())
 @keras.saving.register_keras_serializable("own")
 class Scale(keras.layers.Layer):
     def call(self, x): return x * SHARE

@@ -84,8 +84,8 @@ def test_a_module_that_compares_while_it_is_imported_is_not_run_again():
 @pytest.mark.slow
 def test_training_in_processes_and_the_runs_that_come_back():
     with notebook(*TRAINING) as variables:
-        here, there = map(variables["train"], (None, rl.Processes()))
         compared = rl.compare({"a": variables["variant"]}, 1, runner=rl.Processes(), progress=False)
+        here, there = map(variables["train"], (None, rl.Processes()))
         for run in there, compared.runs["a"][0]:
             assert np.array_equal(run.episode_returns, here.episode_returns)
             assert np.array_equal(run.update(-1).weights_after, here.weights)
