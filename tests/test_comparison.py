@@ -47,8 +47,12 @@ def test_an_interrupt_stops_the_whole_comparison():
 
     def variant(seed):
         begun.append(seed)
-        stop = lambda step: signal.raise_signal(signal.SIGINT) if (seed, step) == (2, 83) else 1.0  # noqa: E731
-        return train(env=Counting(reward=stop), steps=100, seed=seed, workers=1)
+
+        def stop(row):
+            if (seed, row.steps) == (2, 80):
+                signal.raise_signal(signal.SIGINT)
+
+        return train(env=Counting(), steps=100, seed=seed, workers=1, callback=stop)
 
     with pytest.raises(KeyboardInterrupt):
         rl.compare({"a": variant}, progress=False)
