@@ -16,7 +16,8 @@ from rlcourse.envs.trying import SECONDS, STEPS, Play, differ
 _LATER_EPISODES = (4, 2, 1, 1, 1, 1)  # the steps of each, after the first STEPS
 # A play that follows up a suspicion. One that a seed does not determine must be repeated often.
 _LONG_EPISODES, _LONG_STEPS, _LONG_STEPS_IF_RANDOM = 8, 1_000, 200
-_ROUNDS = 20  # by chance, two samples of 20 do not overlap once in 7e10 times
+# Noise keeps two samples of 20 apart once in 7e10 times. Fewer do if plays are alike to the bit.
+_ROUNDS, _ROUNDS_IF_EXACT = 20, 8
 _RUNNING = wrappers.NormalizeObservation | wrappers.NormalizeReward
 
 
@@ -33,7 +34,7 @@ def compare(one: Adapted, twin: Adapted) -> Findings:
     saved = saved_data(one.env)
     first, written = _first_play(twin, saved)  # in the middle of the other's episode
     second.follow(first.resets[1:])
-    if interrupted_differs := second.differs_from(first):
+    if interrupted_differs := second.differs_from(first):  # by chance, or through the twin?
         second = Play(one).follow(first.resets)
     repeats = not second.differs_from(first)
     seeding = _seeding(first, second)
@@ -113,17 +114,17 @@ def _is_disturbed(one: Adapted, twin: Adapted, shared: list[Saved], steps: int) 
             play.follow(part)
             if with_twin:
                 other.follow([False] * len(part))
-        table = np.full((len(calls), len(model.rows[0])), np.inf)  # what an error leaves out
+        table = np.full((len(calls), len(pilot.rows[0])), np.inf)  # what an error leaves out
         table[: len(play.rows)] = np.reshape(play.rows, (-1, table.shape[1]))
         return table
 
     at_the_end = [Saved(each.name, each.target) for each in shared]
     try:
-        model = restart()
-        model.follow(model.calls(STEPS)).follow(model.calls(steps, episodes=_LONG_EPISODES))
-        if not model.rows:
+        pilot = restart()  # it settles the calls: several whole episodes
+        pilot.follow(pilot.calls(STEPS)).follow(pilot.calls(steps, episodes=_LONG_EPISODES))
+        if not pilot.rows:
             return False
-        calls, rng = model.resets, np.random.default_rng(0)
+        calls, rng = pilot.resets, np.random.default_rng(0)
         samples: dict[bool, list[np.ndarray]] = {False: [], True: []}
         for _ in range(_ROUNDS):
             for with_twin in rng.permutation([False, True]).tolist():
@@ -133,6 +134,8 @@ def _is_disturbed(one: Adapted, twin: Adapted, shared: list[Saved], steps: int) 
             if not len(rows := np.flatnonzero(apart.any(axis=1))):
                 return False
             is_exact = len(alone) > 1 and (alone == alone[0]).all()
+            if is_exact and len(alone) >= _ROUNDS_IF_EXACT:
+                break
             calls = calls[: rows[0 if is_exact else -1] + 1]  # the rest can show no more
         return True
     finally:

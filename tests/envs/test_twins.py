@@ -170,7 +170,12 @@ def tried(env):
     return source
 
 
-@pytest.mark.parametrize("case", SHARING)
+MANY_PLAYS = {"a global", "a cue", "unseeded as well", "normalised"}
+
+
+@pytest.mark.parametrize(
+    "case", [pytest.param(c, marks=pytest.mark.slow if c in MANY_PLAYS else ()) for c in SHARING]
+)
 def test_shared_state_is_found_and_named(case):
     env, named = SHARING[case]
     assert named in tried(env).sharing

@@ -54,7 +54,7 @@ def test_the_meter_sees_every_step_but_the_librarys_check(lesson, monkeypatch):
         calls.clear()
         meter = lesson.meters[method(0)]
         assert meter.steps == calls.count(meter.unwrapped) >= 950
-        assert len(calls) - meter.steps == 120
+        assert len(calls) - meter.steps == 320
 
 
 @pytest.mark.slow

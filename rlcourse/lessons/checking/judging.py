@@ -101,9 +101,8 @@ class Key:
         return Result(name, "wrong", advice, _listed(self.named[i]), expected, actual)
 
     def _is_right(self, i: int, outcome: Outcome) -> bool:
-        return self._has_right_value(i, outcome) and not self._left_wrong(
-            i, outcome, self.solved[i]
-        )
+        solved = self.solved[i]
+        return self._has_right_value(i, outcome) and not self._left_wrong(i, outcome, solved)
 
     def _has_right_value(self, i: int, outcome: Outcome) -> bool:
         if outcome.error:
@@ -136,7 +135,7 @@ class Key:
     ) -> Result:
         i = mistake[0] if mistake else wrong[0]
         k = self._left_wrong(i, outcomes[i], self.solved[i])[0]
-        name = [*self.named[i], *["an argument"] * (k + 1)][k]
+        name = dict(enumerate(self.named[i])).get(k, f"number {k + 1}")  # one of *args has no name
         misses = [
             Miss(self.named[j], self._after(j, outcomes[j], k), self._after(j, self.solved[j], k))
             for j in dict.fromkeys([i, *wrong])
