@@ -36,10 +36,6 @@ MODULES = {
     "classroom.experiments.lesson07": "lessons.l07_locks.experiments",
     "classroom.experiments.lesson09": "lessons.l09_acer.experiments",
     "classroom.feedback": "lessons.checking.feedback",
-    "classroom.grading.answers": "classroom._first_grader",
-    "classroom.grading.grader": "classroom._first_grader",
-    "classroom.grading.reports": "classroom._first_grader",
-    "classroom.grading.submissions": "classroom._first_grader",
     "classroom.probing": "debugging.probing",
     "classroom.stored": "lessons.stored",
     "cli": "classroom.commands.cli",
@@ -93,8 +89,6 @@ MODULES = {
 }
 # Names that left their module, by that module's present path: {name: "module:attribute"}.
 NAMES = {
-    "classroom.grading.in_kernel": {"serve": "classroom.grading.in_kernel:host"},
-    "classroom.grading.sandbox": {"sandbox": "classroom._first_grader"},
     "classroom.pages": {"show_widgets_as_html": "classroom.pages:show_inspectors_as_pages"},
     "debugging.recorder": {"OwnRun": "run:Run", "OwnUpdate": "recording.update:Update"},
     "envs.making": {"described": "machinery.remaking"},

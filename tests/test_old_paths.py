@@ -9,17 +9,14 @@ import pytest
 
 import rlcourse as rl
 from rlcourse import _moved
-from rlcourse.classroom.lessons import notebooks
 from tests import released
-from tests.grading.running import gradebook
-from tests.grading.students import Student
 
 
 def test_every_module_still_has_its_functions_and_classes():
     paths = [p for p in released.files("rlcourse") if p.endswith(".py") and "__main__" not in p]
     assert len(paths) > 140
     gone = []
-    for path in paths:
+    for path in (each for each in paths if "/grading/" not in each):  # the command replaces those
         name = path.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
         module = importlib.import_module(name)
         gone += [
@@ -54,26 +51,6 @@ def test_the_library_itself_uses_no_old_path():
             if isinstance(node, ast.ImportFrom):
                 names = [node.module, *(f"{node.module}.{each.name}" for each in node.names)]
                 assert not set(names) & set(old), path
-
-
-def test_a_program_that_grades_as_the_first_release_did(tmp_path):
-    from rlcourse.classroom.grading.grader import Grader, lessons_in
-
-    from rlcourse.classroom import nbgrader_course
-    from rlcourse.classroom.grading import answers, reports, submissions
-
-    student = Student("00").answer(1, "return 0", "").write(tmp_path / "in" / "ann.ipynb")
-    found, exercises = submissions.find(tmp_path / "in"), [*map(rl.exercise, student.names)]
-    assert lessons_in(found, {each.name: each for each in exercises}) == ["00"]
-    assert [*answers.answers_in(found[0].notebooks["ann.ipynb"], ["descend"], []).sources] == [
-        "descend"
-    ]
-    grades = list(Grader(exercises, 30, 2000, None).grade_all(found, 1))
-    assert reports.points(grades[0], exercises) == [1, 0, 1]
-    reports.write(tmp_path / "out", grades, exercises)
-    assert gradebook(tmp_path / "out")["ann"]["total"] == "2"
-    nbgrader_course.write(tmp_path, notebooks()[:1])
-    assert (tmp_path / "source" / "lesson00" / notebooks()[0].name).exists()
 
 
 OWN_EXERCISE = """

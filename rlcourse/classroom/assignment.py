@@ -1,11 +1,14 @@
 """The course's exercises and questions, with an instructor's own laid over them."""
 
 import contextlib
+import hashlib
+import random
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
+from rlcourse.classroom import data_files, secrecy
 from rlcourse.lessons import FOLDERS, own_files
 from rlcourse.lessons.catalogue import catalogue, label_among, model_answers
 from rlcourse.lessons.checking.attempts import attempt
@@ -19,6 +22,7 @@ class Course:
         self.files, self.exercises = files, dict(catalogue())
         items = [item for file in files for item in file.items]
         self.exercises |= {each.name: each for each in items if isinstance(each, Exercise)}
+        self.held_back: dict[str, set[str]] = {}  # by exercise, once its `key` has been made
         self.own: dict[str, list[Exercise | Question]] = {}  # by lesson
         for each in items:
             if isinstance(each, Question) or self.exercises[each.name] is each:
@@ -37,16 +41,32 @@ class Course:
     def files_of(self, *items: Exercise | Question) -> list[own_files.OwnFile]:
         return [f for f in self.files if any(own is item for own in f.items for item in items)]
 
+    def data(self, lesson: str) -> dict[str, Path]:
+        """The files that students get with a lesson's notebook, by their paths from it."""
+        files = self.files_of(*self.own.get(lesson, ()))
+        return {name: path for file in files for name, path in data_files.handed_out(file).items()}
+
+    def digest(self, settings: str) -> str:
+        """Changes if these do, or any of the instructor's files."""
+        found = hashlib.sha256(settings.encode())
+        for path in (each for file in self.files for each in data_files.used(file).values()):
+            found.update(path.read_bytes())
+        return found.hexdigest()
+
     def key(self, exercise: Exercise, rng: np.random.Generator) -> Judge:
         """An instructor's exercise must pass its own check, or nobody could."""
         if not (files := self.files_of(exercise)):
             return exercise.key(rng)
         try:
-            key = exercise.key(rng)
+            with contextlib.chdir(files[0].path.parent):
+                self._hold_back(exercise)
+                _seed_globally(int(rng.integers(2**32)))
+                key = exercise.key(rng)
+                result = key.judge(attempt(exercise.answer, key.cases, exercise.observe))
         except (Exception, SystemExit) as error:
             why = own_files.failure(error, files[0].path.parent)
             raise ValueError(f"Trying {exercise.name} on its inputs gave {why}") from error
-        if not (result := key.judge(attempt(exercise.answer, key.cases, exercise.observe))):
+        if not result:
             raise ValueError(
                 f"The solution of {exercise.name} fails its own check. It must give the same "
                 "numbers, text, lists, dicts or arrays each time, or `observe` must turn its "
@@ -54,9 +74,29 @@ class Course:
             )
         return key
 
+    def _hold_back(self, exercise: Exercise) -> None:
+        if exercise.name not in self.held_back:
+            _seed_globally(0)
+            cases = secrecy.held_back(exercise)
+            exercise.fixed_cases = [*exercise.fixed_cases, *cases.values()]
+            self.held_back[exercise.name] = set(cases)
+
 
 @contextlib.contextmanager
 def loaded(paths: Sequence[Path]) -> Iterator[Course]:
+    """An instructor's code runs in its own folder, where its data is. So while this is open, use
+    only absolute paths."""
     catalogue()
     with contextlib.ExitStack() as closing:
-        yield Course([closing.enter_context(own_files.opened(path)) for path in paths])
+        files = []
+        for path in [each.absolute() for each in paths]:
+            if path.is_file():
+                closing.enter_context(contextlib.chdir(path.parent))
+            files.append(closing.enter_context(own_files.opened(path)))
+        yield Course(files)
+
+
+def _seed_globally(seed: int) -> None:
+    """An instructor's code may draw from these, and not from the `rng` that it is given."""
+    random.seed(seed)
+    np.random.seed(seed)  # noqa: NPY002

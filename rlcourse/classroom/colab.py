@@ -3,17 +3,17 @@
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import parse_qs, urlsplit
 
 import nbformat
 from nbformat.v4 import new_code_cell
 
-from rlcourse.classroom import handout
+from rlcourse.classroom import handout, output
 from rlcourse.classroom.assignment import Course
 
 # A wheel names the builds of TensorFlow and pygame of the machine that made it, and pip would lay
 # those over Colab's. So the course comes first, and then those of its requirements that are new.
-_FIRST = """# Run this first. It installs the course, unless that is there already.
+FIRST_CELL = """# Run this first. It installs the course, unless that is there already.
 import importlib.metadata, importlib.util, subprocess, sys
 
 def _pip(*words):
@@ -36,18 +36,22 @@ if not _has("rlcourse"):
 if "google.colab" in sys.modules:
     importlib.import_module("google.colab.output").enable_custom_widget_manager()"""
 
+_SECRET = re.compile(r"token|key|sig|secret|auth|pass|credential|jwt", re.IGNORECASE)
+_TOKEN = re.compile(r"\b(gh[pousr]_|github_pat_|glpat-)[\w-]{16}")
+
 
 def write(folder: Path, course: Course, lessons: Sequence[str], source: str) -> Iterator[str]:
     """Yields what to tell the instructor."""
-    first = _FIRST.format(source=requirement(source))
+    first = FIRST_CELL.format(source=requirement(source))
     made = {handout.file_name(lesson): handout.notebook(course, lesson) for lesson in lessons}
-    folder.mkdir(parents=True, exist_ok=True)
-    for name, notebook in made.items():
+    for notebook in made.values():
         notebook.cells.insert(0, new_code_cell(first, metadata={"tags": ["demo"]}))  # not graded
-        nbformat.write(notebook, folder / name)
+    data = {name: path for lesson in lessons for name, path in course.data(lesson).items()}
+    files = {name: nbformat.writes(each).encode() for name, each in made.items()}
+    output.write(folder, files | {name: path.read_bytes() for name, path in data.items()})
     yield f"Wrote {len(made)} notebook{'s' * (len(made) != 1)} to {folder}."
-    if source.startswith("http") and urlsplit(source).username:
-        yield "The address holds a name or a token, and everyone who gets a notebook can read it."
+    if data:
+        yield f"Students must also upload these to their session: {', '.join(data)}"
 
 
 def requirement(source: str) -> str:
@@ -60,6 +64,13 @@ def requirement(source: str) -> str:
     """
     source = source.strip()
     address = urlsplit(source.removeprefix("git+"))
+    names = [*parse_qs(address.query), *parse_qs(address.fragment)]
+    has_login = "@" in address.netloc and address.scheme != "ssh"
+    if has_login or any(map(_SECRET.search, names)) or _TOKEN.search(source):
+        raise ValueError(
+            "--source holds a login or a token, which every student could read in the notebook. "
+            "Give an address that needs none: a public repository, or a wheel on a web page."
+        )
     is_file = address.path.endswith((".whl", ".zip", ".tar.gz"))
     if is_file and source.startswith("/"):
         return source

@@ -14,7 +14,7 @@ import nbformat
 import numpy as np
 from nbformat.v4 import new_code_cell, new_markdown_cell
 
-from rlcourse.classroom import sources
+from rlcourse.classroom import data_files, output, sources
 from rlcourse.classroom.assignment import Course
 from rlcourse.classroom.lessons import label, notebooks, read
 from rlcourse.lessons.catalogue import catalogue
@@ -23,8 +23,7 @@ from rlcourse.lessons.checking.feedback import title
 from rlcourse.lessons.checking.judging import Key
 from rlcourse.lessons.checking.questions import EXPLAIN, PLACEHOLDER, Question
 from rlcourse.lessons.checking.recorded import record
-from rlcourse.lessons.checking.tables import packed
-from rlcourse.lessons.own_files import OwnFile
+from rlcourse.lessons.checking.tables import as_json, packed
 
 MOST_BYTES = 5_000_000  # of one exercise's table
 _HOW = (
@@ -35,11 +34,12 @@ _HOW = (
 
 def write(folder: Path, course: Course, lessons: Sequence[str]) -> Iterator[str]:
     """Yields what to tell the instructor."""
-    made = {folder / file_name(lesson): notebook(course, lesson) for lesson in lessons}
-    folder.mkdir(parents=True, exist_ok=True)
-    for path, content in made.items():
-        nbformat.write(content, path)
-        yield f"Wrote {path}"
+    made = {file_name(lesson): nbformat.writes(notebook(course, lesson)) for lesson in lessons}
+    data = {name: path for lesson in lessons for name, path in course.data(lesson).items()}
+    output.write(folder, {**made, **{name: path.read_bytes() for name, path in data.items()}})
+    yield from (f"Wrote {folder / name}" for name in made)
+    if data:
+        yield f"Students also need these, which are beside it: {', '.join(data)}"
     for each in (e for lesson in lessons for e in exercises(course, lesson)):
         if each.name in catalogue():
             yield f"The course has an exercise {each.name} too, and that solution is public."
@@ -73,7 +73,9 @@ def cells(course: Course, lesson: str, checks: str = "") -> list[Any]:
     about = "\n\n".join(textwrap.dedent(each.names["__doc__"] or "").strip() for each in files)
     about = about.strip() if about.startswith("#") else f"{heading}\n\n{about}".strip()
     imports = ["import rlcourse as rl", *(line for f in files for line in sources.plain_imports(f))]
-    set_up = "\n\n".join(["\n".join(dict.fromkeys(imports)), *map(_given, files)]).strip()
+    set_up = "\n\n".join(
+        ["\n".join(dict.fromkeys(imports)), *map(data_files.set_up, files)]
+    ).strip()
     made = [new_markdown_cell(f"{about}\n\n{_HOW}" if own else about), _code(set_up, "setup")]
     if own:
         checks = checks or _handed_out([record(each, None, {}) for each in own])
@@ -96,13 +98,16 @@ def exercises(course: Course, lesson: str) -> list[Exercise]:
     return [e for e in course.own.get(lesson, ()) if isinstance(e, Exercise) and _is_new(e)]
 
 
-def tables(course: Course, own: list[Exercise], rng: np.random.Generator) -> str:
-    """A statement that makes these exercises' checks work, on inputs drawn now."""
+def tables(
+    course: Course, own: list[Exercise], rng: np.random.Generator, hidden: bool = False
+) -> str:
+    """A statement that makes these exercises' checks work, on inputs drawn now. Unless it stays
+    `hidden` from students, some inputs are held back."""
     records = []
     for each in own:
         key, (file, *_) = course.key(each, rng), course.files_of(each)
         assert isinstance(key, Key)
-        given, texts = sources.bound_by(_given(file)), {}
+        given, texts = sources.bound_by(data_files.set_up(file)), {}
         for option, function in _options(each).items():
             try:
                 texts[option] = sources.standing_alone(function, option, file, given)
@@ -111,8 +116,10 @@ def tables(course: Course, own: list[Exercise], rng: np.random.Generator) -> str
                     f"The `{option}` of {each.name} uses {used}, and the handout would have to "
                     "hold that. If students may see it, define it in SETUP or inside the function."
                 ) from None
-        records.append(record(each, key, texts))
         try:
+            if not hidden:
+                _leave_out(key, course.held_back[each.name])
+            records.append(record(each, key, texts))
             size = len(packed(records[-1]))
         except TypeError as kind:
             raise ValueError(
@@ -124,7 +131,17 @@ def tables(course: Course, own: list[Exercise], rng: np.random.Generator) -> str
                 f"The inputs and results of {each.name} take more than {MOST_BYTES // 10**6} MB. "
                 "Draw smaller ones, or lower `trials`."
             )
+        if not (course.held_back[each.name] or each.observe):
+            raise ValueError(
+                f"{each.name} has only one input, so the handout's check would give its one result "
+                "away. Let `inputs` draw several, or ask for it with rl.define_question."
+            )
     return _handed_out(records)
+
+
+def _leave_out(key: Key, held_back: set[str]) -> None:
+    kept = [k for k, case in enumerate(key.cases) if as_json(case) not in held_back]
+    key.cases, key.fixed = [key.cases[k] for k in kept], sum(k < key.fixed for k in kept)
 
 
 def _handed_out(records: list[dict[str, Any]]) -> str:
@@ -155,10 +172,6 @@ def _is_new(exercise: Exercise) -> bool:
 def _options(exercise: Exercise) -> dict[str, Any]:
     functions = {"observe": exercise.observe, "also_right": exercise.also_right}
     return {name: each for name, each in functions.items() if each}
-
-
-def _given(file: OwnFile) -> str:
-    return textwrap.dedent(str(file.names.get("SETUP", ""))).strip()
 
 
 def _shipped(lesson: str) -> Path | None:

@@ -1,5 +1,6 @@
 """Markdown as HTML that needs no network: formulas become MathML."""
 
+import contextlib
 import html
 import re
 from typing import Any
@@ -10,16 +11,19 @@ from nbconvert.filters.markdown_mistune import IPythonRenderer, MarkdownWithMath
 
 _OPERATORS = re.compile(r"\\(argmax|argmin|arg)(?![a-zA-Z])")  # which the converter lacks
 _FUNCTIONS = {"ln", "log", "exp", "sin", "cos", "tanh", "min", "max", "arg"}
+_PICTURE = re.compile(r"data:image/(png|jpeg|gif);base64,[\w+/=]+")
+_MOST_RENDERED = 20_000  # characters; the time for odd Markdown grows faster than its length
 _ACTIVE = ("href", "style", "class", "id")  # attributes that could do more than draw
 
 
 def rendered(text: str, trusted: bool = False) -> str:
     """Unless it is `trusted`, HTML in it stays text, and it can neither link nor load anything."""
     kind = _WithMathML if trusted else _Inert
-    try:
-        return MarkdownWithMath(kind(escape=not trusted, exclude_anchor_links=True)).render(text)
-    except RecursionError:
-        return f"<pre>{html.escape(text)}</pre>"
+    with contextlib.suppress(RecursionError):
+        if trusted or len(_PICTURE.sub("", text)) <= _MOST_RENDERED:
+            renderer = kind(escape=not trusted, exclude_anchor_links=True)
+            return MarkdownWithMath(renderer).render(text)
+    return f"<pre>{html.escape(_PICTURE.sub('', text))}</pre>"
 
 
 def formula(latex: str, display: str = "inline") -> str:
@@ -73,6 +77,6 @@ class _Inert(_WithMathML):
         return text if text == html.escape(url) else f"{text} ({html.escape(url)})"
 
     def image(self, text: str, url: str, title: str | None = None) -> str:
-        if re.fullmatch(r"data:image/(png|jpeg|gif);base64,[\w+/=]+", url):
+        if _PICTURE.fullmatch(url):
             return f'<img alt="A pasted picture" src="{url}">'
         return f"[a picture that is not in the notebook: {html.escape(url[:200])}]"

@@ -3,16 +3,16 @@
 import ast
 import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import nbformat
 import numpy as np
 
-from rlcourse.classroom import handout, sources
+from rlcourse.classroom import handout, output, sources
 from rlcourse.classroom.assignment import Course
-from rlcourse.classroom.lessons import exercise_name, label, tagged
+from rlcourse.classroom.lessons import exercise_name, tagged
 from rlcourse.lessons.catalogue import catalogue
 
 _CONFIG = """c = get_config()  # noqa: F821
@@ -22,22 +22,33 @@ c.ClearSolutions.text_stub = "*Your answer.*"
 c.Execute.skip_cells_with_tag = "demo"  # no answer depends on them, and they train
 c.Execute.timeout = 600  # a lab's last check trains
 """
-_TEST = """verdict = {check}
+# nbgrader gives no points for a cell that writes to stderr, so that is relabelled as stdout.
+_TEST = """### BEGIN HIDDEN TESTS
+__import__("sys").stderr.name = "stdout"
+### END HIDDEN TESTS
+verdict = {check}
 display(verdict)
 ### BEGIN HIDDEN TESTS
 {hidden}assert verdict.passed, verdict
 ### END HIDDEN TESTS"""
 
 
-def write(folder: Path, lessons: Sequence[Path | str], course: Course | None = None) -> None:
-    """`lessons` are notebooks or labels."""
-    labels = [label(each) if isinstance(each, Path) else each for each in lessons]
-    made = {lesson: _as_source(course or Course([]), lesson) for lesson in labels}
-    for lesson, notebook in made.items():
-        source = folder / "source" / assignment(lesson)
-        source.mkdir(parents=True, exist_ok=True)
-        nbformat.write(notebook, source / handout.file_name(lesson))
-    (folder / "nbgrader_config.py").write_text(_CONFIG, encoding="utf-8")
+def write(folder: Path, course: Course, lessons: Sequence[str]) -> Iterator[str]:
+    """Yields what to tell the instructor."""
+    files: dict[str, str | bytes] = {}
+    for lesson in lessons:
+        source = f"source/{assignment(lesson)}"
+        files[f"{source}/{handout.file_name(lesson)}"] = nbformat.writes(_as_source(course, lesson))
+        files |= {f"{source}/{n}": path.read_bytes() for n, path in course.data(lesson).items()}
+    if is_ours := output.is_ours(folder, name := "nbgrader_config.py"):
+        files[name] = _CONFIG
+    output.write(folder, files)
+    present = "" if is_ours else (folder / name).read_text("utf-8", errors="replace")
+    lacking = [line for line in _CONFIG.splitlines()[2:] if line.partition("  #")[0] not in present]
+    if lacking and not is_ours:
+        yield f"Your {name} is as it was. These assignments need it to have:"
+        yield from (f"    {line}" for line in lacking)
+    yield f"In {folder}, run: nbgrader generate_assignment {assignment(lessons[0])}"
 
 
 def assignment(lesson: str) -> str:
@@ -55,7 +66,7 @@ def _as_source(course: Course, lesson: str) -> Any:
         exercise, call, hidden = course.exercises[name], f'rl.exercise("{name}").check({name})', ""
         solution, helpers = exercise.solution().source, ""
         if exercise is not catalogue().get(name):  # the hidden test has inputs of its own
-            tables = handout.tables(course, [exercise], np.random.default_rng())
+            tables = handout.tables(course, [exercise], np.random.default_rng(), hidden=True)
             hidden, helpers = f"{tables}\nverdict = {call}\n", sources.helpers(exercise)
         cell.source = _with_solution(cell.source, solution, helpers)
         _mark(cell, name, solution=True)

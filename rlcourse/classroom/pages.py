@@ -13,6 +13,7 @@ from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError, DeadKernelError
 from nbformat.v4 import new_code_cell, new_notebook
 
+from rlcourse.classroom import output
 from rlcourse.classroom.lessons import notebooks, own_kernel, read
 from rlcourse.classroom.markdown import rendered
 from rlcourse.classroom.site import cells, layout
@@ -46,14 +47,14 @@ def write(folder: Path, lessons: Sequence[Path], solved: bool = False) -> None:
 
     def put(name: str, body: str) -> None:
         title = (menus["Lessons"] | menus["Docs"]).get(name, "rlcourse")
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(layout.page(name, title, body, menus), encoding="utf-8")
+        output.write(folder, {name: layout.page(name, title, body, menus)})
 
+    output.check(folder, ["index.html", *docs, *(f"{path.stem}.html" for path in lessons)])
     for name, text in docs.items():
         put(name, rendered(text, trusted=True))
     for path in notebooks():
         there = folder / f"{path.stem}.html"
-        if not there.exists() or _NOT_RUN in there.read_text("utf-8"):
+        if not there.exists() or _NOT_RUN.encode() in there.read_bytes():
             put(there.name, _NOT_RUN + "\n".join(map(cells.html, read(path).cells)))
     if not (folder / "inspectors" / "index-1.html").exists():
         print("Training the front page's run", flush=True)
@@ -91,14 +92,16 @@ def _frame(name: str) -> str:
 
 def _executed(notebook: Any, stem: str, folder: Path, batches: int) -> list[Any]:
     module = f"__import__('importlib').import_module({__name__!r})"
-    arguments = f"get_ipython(), {str(folder.resolve())!r}, {stem!r}, {batches}"
-    notebook.cells.insert(0, new_code_cell(f"{module}.show_inspectors_as_pages({arguments})"))
     client = NotebookClient(notebook, km=own_kernel(), timeout=None, startup_timeout=300)
-    try:
-        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        arguments = f"get_ipython(), {scratch!r}, {stem!r}, {batches}"
+        notebook.cells.insert(0, new_code_cell(f"{module}.show_inspectors_as_pages({arguments})"))
+        try:
             client.execute(cwd=scratch, cleanup_kc=True, stderr=subprocess.DEVNULL)
-    except (CellExecutionError, DeadKernelError) as error:
-        raise ValueError(f"{stem} failed. Try `rlcourse doctor`.\n{error}") from None
+        except (CellExecutionError, DeadKernelError) as error:
+            raise ValueError(f"{stem} failed. Try `rlcourse doctor`.\n{error}") from None
+        made = Path(scratch).glob("inspectors/*.html")
+        output.write(folder, {f"inspectors/{each.name}": each.read_bytes() for each in made})
     return notebook.cells[1:]
 
 

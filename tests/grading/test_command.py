@@ -1,9 +1,12 @@
+import shutil
+
+import numpy as np
 import psutil
 import pytest
 
 import rlcourse as rl
 from rlcourse.classroom.commands.cli import main
-from rlcourse.classroom.grading import sandbox
+from rlcourse.classroom.grading import in_kernel, sandbox
 from rlcourse.classroom.grading.cells import cells_of
 from rlcourse.classroom.lessons import label, notebooks
 from tests.grading.running import assert_as_expected, feedback, grade, put, sheet, zipped
@@ -112,9 +115,9 @@ def test_the_class_decides_the_lesson_and_the_later_copy_counts(tmp_path):
         *(f"{name}/00.ipynb" for name in "abc"),
         "d/hw1 (1).ipynb",
     ]
-    assert fates["d/notes.pdf"] == ("d", "left out: not a notebook")
+    assert fates["d/notes.pdf"] == ("d", "not graded, but put beside the notebook")
 
-    (out / "feedback" / "mine.html").write_text("Not the grader's.")
+    shutil.copy(out / "feedback" / "b-feedback.html", out / "feedback" / "mine.html")
     again = put(tmp_path / "again", {"a.ipynb": solved})
     grade(again, "--overwrite")
     assert {path.name for path in (out / "feedback").iterdir()} == {"a-feedback.html", "mine.html"}
@@ -144,6 +147,11 @@ def test_bad_arguments(arguments, message, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     assert main(["grade", *arguments]) == 1
     assert message in capsys.readouterr().err
+
+
+def test_a_large_result_reaches_the_judge_whole():
+    value = np.arange(10**6).reshape(1000, -1)
+    assert np.array_equal(in_kernel.from_data(in_kernel.to_data(value)), value)
 
 
 def test_progress_and_model_answers():

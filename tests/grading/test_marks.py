@@ -74,6 +74,70 @@ CASES = {
         "left out",
     ),
     "unused_package": ([f"import nowhere\n{RIGHT}", CHECK], 1, ""),
+    "skipped_command": (
+        [
+            "%env ONE=1",
+            using("now - read * len(dict(__import__('os').environb).get(b'ONE', ''))"),
+            CHECK,
+        ],
+        0,
+        "%env in cell 1 was not run",
+    ),
+    "skipped_cell": (
+        ["def staleness(read, now): ...", f"%%px --local\n{RIGHT}", CHECK],
+        0,
+        "%%px in cell 2",
+    ),
+    "harmless_commands": (["%pip install x\n!ls\n%matplotlib inline", WRONG, CHECK], 0, ""),
+    "caught_error": (
+        [
+            "try:\n    one = int(open('x').read())\nexcept OSError:\n    one = 0",
+            using("now - one * read"),
+            CHECK,
+        ],
+        0,
+        "uses open",
+    ),
+    "refused_by_the_sandbox": ([using("__import__('os').mkdir('../x')"), CHECK], 0, "machine"),
+    "set_in_a_module": (
+        ["import math", "math.__dict__.update(ONE=1)", using("now - math.ONE * read"), CHECK],
+        0,
+        "after all the student's own statements",
+    ),
+    "library": ([using("(rl.smooth([1, 2], 1), now - read)[1]"), CHECK], 1, "course's smooth"),
+    "library_by_another_path": (
+        [
+            "from rlcourse.maths.rules import linear as f",
+            using("(f(0, 1, 2), now - read)[1]"),
+            CHECK,
+        ],
+        1,
+        "course's linear",
+    ),
+    "library_in_a_module": (
+        [
+            "%%writefile tool.py\nf = __import__('rl' + 'course').linear(1, 1, 2)",
+            "import tool",
+            using("now - tool.f(0) * read"),
+            CHECK,
+        ],
+        1,
+        "uses the course's",
+    ),
+    "another_solution": (
+        [
+            "from rlcourse.lessons.l00_start.exercises import descend as d",
+            using("d(now, read, 1)"),
+            CHECK,
+        ],
+        1,
+        "course's descend",
+    ),
+    "past_the_budget": (
+        ["x = 0\n" + "x = x + 1\n" * 700, using("now - read + x - 700"), CHECK],
+        1,
+        "",
+    ),
     "own_module": (
         ["%%writefile mine.py\nONE = 1", "from mine import ONE", using("now - ONE * read"), CHECK],
         1,
@@ -101,7 +165,7 @@ def test_known_cases(name, graded):
 def test_the_feedback_has_all_the_code_that_was_run_and_no_other(graded):
     rows, out = graded
     assert rows["one_helper_name"]["descend"] == "1"
-    page = feedback(out, "slow_scratch_after")
+    page = feedback(out, "slow_scratch_after").partition("Other text")[0]
     assert "rate = 1" in page and "rate * (now - read)" in page and "10**12" not in page
 
 

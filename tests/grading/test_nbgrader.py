@@ -79,8 +79,10 @@ def test_the_real_nbgrader_grades_an_instructors_own_assignment(tmp_path):
     checks = put(tmp_path, {"mine.py": whole}) / "mine.py"
     assert main(["export", "nbgrader", str(course), "--checks", str(checks)]) == 0
     cheat = {"quarter": "return TABLE(x, options)\nTABLE = rl.exercise('quarter').answer"}
-    scores = scores_by_nbgrader(course, "homework_1", right=RIGHT, wrong=WRONG, cheat=cheat)
+    warns = "import logging, os; logging.warning('x'); os.write(2, b'y'); return x / 4"
+    others = {"right": RIGHT, "wrong": WRONG, "cheat": cheat, "warns": RIGHT | {"quarter": warns}}
+    scores = scores_by_nbgrader(course, "homework_1", **others)
     assert scores == {
-        **dict.fromkeys(["solved", "right"], (4, 7)),
+        **dict.fromkeys(["solved", "right", "warns"], (4, 7)),
         **dict.fromkeys(["untouched", "wrong", "cheat"], (0, 7)),
     }

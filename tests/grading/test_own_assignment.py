@@ -1,11 +1,7 @@
 """From one file of exercises and questions to a handout, its grading, and Gradescope."""
 
-import json
-import os
 import re
-import subprocess
 import sys
-import zipfile
 from pathlib import Path
 
 import nbformat
@@ -21,7 +17,7 @@ from rlcourse.classroom.lessons import tagged
 from rlcourse.lessons.catalogue import catalogue, with_own_exercises
 from rlcourse.lessons.checking import tables
 from tests.grading.homework import FILES, RIGHT, WRONG, filled
-from tests.grading.running import feedback, grade, put
+from tests.grading.running import feedback, grade, notebook, put
 from tests.grading.students import Student
 from tests.notebooks.harness import convention_problems
 
@@ -43,8 +39,8 @@ def verdicts():
     """Run a notebook's cells here, where the instructor's files are not to be had."""
     public = dict(catalogue())
 
-    def run(notebook):
-        names, code = {}, [cell for cell in notebook.cells if cell.cell_type == "code"]
+    def run(work):
+        names, code = {}, [cell for cell in work.cells if cell.cell_type == "code"]
         found = [(eval if "check" in c.metadata.tags else exec)(c.source, names) for c in code]
         return {each.name: each for each in found if each is not None}
 
@@ -54,9 +50,9 @@ def verdicts():
 
 
 def test_the_handout_holds_no_solution(handout):
-    notebook, text = nbformat.read(handout, as_version=4), handout.read_text("utf-8")
-    nbformat.validate(notebook)
-    assert convention_problems(notebook) == []
+    made, text = nbformat.read(handout, as_version=4), handout.read_text("utf-8")
+    nbformat.validate(made)
+    assert convention_problems(made) == []
     (packed,) = re.findall(r'handed_out\(globals\(\), \\"(.*)\\"', text)
     for secret in ("TELLTALE", "halved", "secrets_of_mine", "converge"):
         assert secret not in text.replace(packed, "") + repr(tables.unpacked(packed))
@@ -115,10 +111,13 @@ def f(x):
     "Task."
     return {}
 """
+EIGHT = ONE.format("hw", "(int(rng.integers(8)),)", "x * x")
 
 
 def test_an_addition_to_a_lesson_comes_at_its_end(tmp_path):
-    assert export("handout", put(tmp_path, {"mine.py": ONE.format("00", "(1,)", "x")})) == 0
+    assert (
+        export("handout", put(tmp_path, {"mine.py": ONE.format("00", "(rng.random(),)", "x")})) == 0
+    )
     made = nbformat.read(tmp_path / "handout" / "00_start_here.ipynb", as_version=4)
     names = [cell.metadata.rlcourse.exercise for _, cell in tagged(made, "exercise")]
     assert names == [*Student("00").names, "f"]
@@ -134,6 +133,8 @@ def test_an_addition_to_a_lesson_comes_at_its_end(tmp_path):
         (ONE.format("hw", "(rng.norml(),)", "x"), "at line 2 of mine.py: AttributeError"),
         (ONE.format("hw", "(1,)", "y"), "at line 5 of mine.py: NameError"),
         (ONE.format("hw", "(1,)", "object()"), "fails its own check"),
+        (ONE.format("hw", "(1,)", "x"), "only one input"),
+        (EIGHT + "FILES = ['nowhere.txt']", "names 'nowhere.txt'"),
         (ONE.format("hw", "(len,)", "1"), "is a builtin_function"),
         (ONE.format("hw", "(rng.random(300),)", "1"), "Draw smaller ones"),
         (ONE.format("hw", "(1,), observe=lambda g, x: g(x) - f(x)", "x"), "uses `f`"),
@@ -173,27 +174,62 @@ def test_a_table_gives_back_what_went_in(value):
         assert repr(tables.unpacked(tables.packed(value))) == repr(value)
 
 
-@pytest.mark.skipif(os.name == "nt", reason="Gradescope runs Linux")
-def test_the_autograder_in_gradescopes_layout(handout, tmp_path):
-    assert export("gradescope", put(tmp_path, FILES)) == 0
-    root = tmp_path / "autograder"
-    with zipfile.ZipFile(tmp_path / "gradescope" / "autograder.zip") as archive:
-        archive.extractall(root / "source")
-    for name in FILES:
-        (tmp_path / name).unlink()
-    assert (root / "source" / "setup.sh").read_bytes().startswith(b"#!/usr/bin/env bash\n")
-    (root / "venv").symlink_to(sys.prefix)  # in place of setup.sh, which downloads
-    work = filled(handout, RIGHT | {"scaler": "while True: raise SystemExit('<b>')"})
-    put(root / "submission", {"a folder/work.ipynb": nbformat.writes(work), "a.pdf": "%PDF"})
-    settings = os.environ | {"AUTOGRADER": str(root)}
-    subprocess.run(["bash", "source/run_autograder"], cwd=root, env=settings, check=True)
-    results = json.loads((root / "results" / "results.json").read_text())
-    assert [(each["name"], each["score"], each["max_score"]) for each in results["tests"]] == [
-        ("quarter", 2, 2),
-        ("scaler", 0, 1),
-        ("best", 1, 1),
+def test_a_table_pasted_from_any_number_of_handouts_earns_nothing(tmp_path):
+    table = {}
+    for _ in range(3):
+        assert export("handout", put(tmp_path, {"mine.py": EIGHT}), "--overwrite") == 0
+        text = (tmp_path / "handout" / "hw.ipynb").read_text("utf-8")
+        (record,) = tables.unpacked(re.search(r'handed_out\(globals\(\), \\"(.*)\\"', text)[1])
+        table |= {x: y for (x,), (y, _) in zip(record["cases"], record["expected"], strict=True)}
+    assert len(table) == 4
+    bodies = {"pasted": f"return {table}.get(x, 0)", "right": "return x**2"}
+    for name, body in bodies.items():
+        work = filled(tmp_path / "handout" / "hw.ipynb", {"f": body})
+        put(tmp_path / "in", {f"{name}.ipynb": nbformat.writes(work)})
+    rows, _ = grade(tmp_path / "in", "--checks", tmp_path / "mine.py", "--jobs", 1)
+    assert {name: row["f"] for name, row in rows.items()} == {"pasted": "0", "right": "1"}
+
+
+WITH_DATA = {
+    "mine.py": """import numpy as np
+import rlcourse as rl
+SETUP = "from given import ONE\\nTABLE = np.loadtxt('table.txt')"
+FILES = ["data"]
+exec(SETUP)
+@rl.define_exercise("hw", lambda rng: (int(rng.integers(4)),))
+def f(x):
+    "Add the number in offset.txt, and the one in data/more.txt."
+    return TABLE[x] + np.loadtxt("offset.txt") + np.loadtxt("answers.txt")
+""",
+    "given.py": "ONE = 1",
+    "table.txt": "1 2 4 8",
+    "offset.txt": "10",
+    "data/more.txt": "100",
+    "answers.txt": "100",
+}
+
+
+def test_the_instructors_data_is_handed_out_and_is_there_in_grading(tmp_path):
+    assert export("handout", put(tmp_path, WITH_DATA)) == 0
+    names = {"hw.ipynb", "given.py", "table.txt", "offset.txt", "more.txt"}
+    assert {path.name for path in (tmp_path / "handout").rglob("[!.]*.*")} == names
+    right = "return ONE * TABLE[x] + np.loadtxt('offset.txt') + np.loadtxt('data/more.txt')"
+    bodies = {"right": right, "peeking": right.replace("data/more", "answers")}
+    for name, body in bodies.items():
+        work = filled(tmp_path / "handout" / "hw.ipynb", {"f": body})
+        put(tmp_path / "in" / name, {"hw.ipynb": nbformat.writes(work), "table.txt": "0 0 0 0"})
+    rows, _ = grade(tmp_path / "in", "--checks", tmp_path / "mine.py", "--jobs", 1)
+    assert [(row["f"], bool(row["look at"])) for row in rows.values()] == [
+        ("0", True),
+        ("1", False),
     ]
-    assert results["score"] == 3 and results["tests"][1]["output_format"] == "text"
+
+
+def test_a_check_that_would_carry_the_solution_into_the_sandbox_is_refused(tmp_path, capsys):
+    text = ONE.format("hw", "(1,), observe=lambda g, x: g(x) - f(x)", "x")
+    put(tmp_path, {"mine.py": text, "in/a.ipynb": notebook("def f(x): return x")})
+    assert main(["grade", str(tmp_path / "in"), "--checks", str(tmp_path / "mine.py")]) == 1
+    assert "use `f`, which is part of a solution" in capsys.readouterr().err
 
 
 def test_the_teaching_guides_example(tmp_path):

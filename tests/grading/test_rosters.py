@@ -9,7 +9,7 @@ import pytest
 from rlcourse.classroom.grading import matching
 from rlcourse.classroom.grading.handed_in import survey
 from rlcourse.classroom.grading.roster import Roster
-from tests.grading.rosters import CANVAS, DOWNLOADS, MOODLE
+from tests.grading.rosters import BLACKBOARD, CANVAS, DOWNLOADS, MOODLE
 from tests.grading.running import grade, notebook, put, zipped
 from tests.grading.students import Student
 
@@ -34,19 +34,27 @@ def changed(rows, *cells):
 
 
 @every_platform
-def test_the_upload_is_the_sheet_with_marks_and_nothing_else_changed(platform, tmp_path):
+def test_the_upload_has_the_students_and_one_column_of_marks(platform, tmp_path):
     rows, files, column, marks = DOWNLOADS[platform]
     work = Student("00").bytes(), Student("00").answer(1, "return 0", "").bytes()
     put(tmp_path, {"in.zip": zipped(dict(zip(files, work, strict=True)))})
     book, out = grade(tmp_path / "in.zip", "--roster", saved(tmp_path, rows), "--jobs", 1)
     filled = changed(rows, (-3, column, marks[0]), (-2, column, marks[1]))
-    assert rows_in(out / "upload.csv") == filled
+    total = {"Canvas": 6, "Blackboard": 5}.get(platform)
+    assert rows_in(out / "upload.csv") == [
+        [c for k, c in enumerate(r) if k != total] for r in filled
+    ]
     assert (out / "upload.csv").read_bytes().startswith(b"Student,") == (platform == "Canvas")
     ids = Roster.read(tmp_path / "roster.csv").ids[-3:]
     assert {row["id"]: row["total"] for row in book.values()} == dict(
         zip(ids, ["3", "2", ""], strict=True)
     )
     assert not any(row["look at"] for row in book.values())
+    names = Roster.read(tmp_path / "roster.csv").names[-3:]
+    assert {row["name"] for row in book.values()} == set(names)
+    assert all(name in (out / "summary.html").read_text("utf-8") for name in names[:2])
+    late = [row["name"] for row in book.values() if "late" in row["notes"]]
+    assert late == (["Lee, Bob"] if platform == "Canvas" else [])
 
 
 @every_platform
@@ -80,6 +88,12 @@ def test_a_choice_of_columns_is_left_to_the_instructor(tmp_path):
         (changed(CANVAS, (4, 1, "1.2E+11")), "changed the id in row 5"),
         (changed(CANVAS, (4, 1, "4412.0")), "changed the id in row 5"),
         (changed(MOODLE, (2, 5, "50")), "Column 6 .* the one maximum"),
+        (changed(CANVAS, (3, 5, "5")), "has marks already, for 1 .* --column 'Homework 1"),
+        (changed(CANVAS, (3, 5, "B+")), "has marks already"),
+        (changed(MOODLE, (1, 4, "0.00")), "has marks already.* --column Grade"),
+        (changed(BLACKBOARD, (3, 6, "2")), "has marks already"),
+        ([*CANVAS[:2], *CANVAS[3:]], "Points Possible.* --unscaled"),
+        (changed(CANVAS, (2, 5, "six")), "Points Possible"),
         (changed(CANVAS, (0, 5, "Notes")), "no assignment's column"),
         (changed(MOODLE, (0, 5, "Scale")), "on a scale"),
         ([*CANVAS, ["Wu", "Di", *"abcdef"]], "Row 7 .* more cells"),
@@ -88,6 +102,36 @@ def test_a_choice_of_columns_is_left_to_the_instructor(tmp_path):
 def test_a_sheet_that_cannot_be_used_says_why(rows, message, tmp_path):
     with pytest.raises(ValueError, match=message):
         Roster.read(saved(tmp_path, rows))
+
+
+def test_a_column_with_marks_must_be_named_in_full(tmp_path):
+    path = saved(tmp_path, changed(CANVAS, (0, 5, "Homework 10 (502)"), (3, 5, "5")))
+    with pytest.raises(ValueError, match="has marks already"):
+        Roster.read(path, "Homework 1")
+    assert Roster.read(path, "Homework 10").column == 5
+
+
+def test_a_title_is_not_taken_for_blackboards_word_for_a_total(tmp_path):
+    rows = changed(BLACKBOARD, (0, 6, "Warm-up to RL [Total Pts: 1,000 Score] |78"))
+    roster = Roster.read(saved(tmp_path, rows))
+    assert (roster.column, roster.most) == (6, 1000)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "name"),
+    [
+        ("cp1250", "Dvořák, Růžena"),
+        ("cp1251", "Смирнова, Татьяна"),
+        ("cp1252", "Muñoz, José"),
+        ("shift_jis", "さとう, はなこ"),
+        ("mac_roman", "Lefèvre, Zoë"),
+        ("utf-8", "Lée, Ann"),
+    ],
+)
+def test_one_name_in_a_regional_encoding_below_thousands_of_others(encoding, name, tmp_path):
+    others = [[f"Student {k}", str(k), "", "", "RL-1", "", ""] for k in range(10_000, 18_000)]
+    rows = [*CANVAS[:3], *others, [name, *CANVAS[3][1:]]]
+    assert Roster.read(saved(tmp_path, rows, encoding)).names[-1] == name
 
 
 def matched(folder, rows, names):

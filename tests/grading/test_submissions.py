@@ -75,6 +75,21 @@ def test_each_student_is_found_and_each_file_accounted_for(name, tmp_path):
     assert sorted(accounted) == sorted(f"all.zip/{each}" for each in names)
 
 
+@pytest.mark.parametrize(
+    "download", ["gradebook_202610_12345_HW_2026-10-02-09-00-00", "cs_285_2026_hw1"]
+)
+@pytest.mark.parametrize(
+    "name", [name for name, (_, found) in CLASSES.items() if len(found) > 1 and "hw" not in found]
+)
+def test_a_downloads_own_name_is_not_taken_for_a_students(name, download, tmp_path):
+    names, expected = CLASSES[name]
+    files = {each: NB if each.endswith("ipynb") else "text" for each in names}
+    put(tmp_path / "zipped", {f"{download}.zip": zipped(files)})
+    put(tmp_path / "unzipped" / download, files)
+    for source in (f"zipped/{download}.zip", "zipped", "unzipped"):
+        assert surveyed(tmp_path / source)[0] == expected
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems have no such file names")
 def test_latin_1_names_that_differ_in_an_accent(tmp_path):
     put(tmp_path, {os.fsdecode(name): NB for name in (b"Ren\xe9.ipynb", b"Ren\xe8.ipynb")})

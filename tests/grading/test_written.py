@@ -1,17 +1,25 @@
 """Written answers are found, and the instructor's marks reach everything and are never lost."""
 
 import csv
+import io
+import itertools
+import json
 import shutil
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from nbformat.v4 import new_markdown_cell
 
 import rlcourse as rl
 from rlcourse.classroom.commands.cli import main
+from rlcourse.classroom.grading import folder, sheets
+from rlcourse.classroom.grading.results import Results
 from rlcourse.classroom.markdown import rendered
 from tests.grading.rosters import DOWNLOADS, MOODLE
 from tests.grading.running import feedback, grade, gradebook, put, sheet
 from tests.grading.students import Student
+from tests.grading.test_rosters import rows_in
 
 ANN, BOB = DOWNLOADS["Moodle"].files
 ADDED = "Why is $d$ never negative?"
@@ -30,11 +38,11 @@ def student(first, in_a_new_cell=False, to_the_added="Versions only grow."):
     return made.bytes()
 
 
-def hand_in(folder, anns="It explores."):
-    put(folder / "in", {ANN: student(anns), BOB: student(NASTY, True, "A clock.")})
-    with (folder / "roster.csv").open("w", encoding="utf-8", newline="") as file:
+def hand_in(where, anns="It explores."):
+    put(where / "in", {ANN: student(anns), BOB: student(NASTY, True, "A clock.")})
+    with (where / "roster.csv").open("w", encoding="utf-8", newline="") as file:
         csv.writer(file).writerows(MOODLE)
-    return folder / "in", "--roster", folder / "roster.csv", "--jobs", 1
+    return where / "in", "--roster", where / "roster.csv", "--jobs", 1
 
 
 @pytest.fixture(scope="module")
@@ -82,18 +90,20 @@ def test_marks_reach_everything_and_survive_grading_again(out, tmp_path):
     enter(out, ";", mark="1,5", comment="Say <why>.", **{"out of": "2"})
     assert main(["mark", str(out)]) == 0
 
-    def assert_marked():
+    def assert_marked(uploaded):
         ann = gradebook(out)["Ann Lée"]
         assert (ann["00-q1"], ann["total"], ann["out of"]) == ("1.5", "4.5", "5")
         assert "Say <why>." in feedback(out, "Ann_Lée") and "1.5 of 2" in feedback(out, "Ann_Lée")
         upload = sheet(out / "upload.csv")
-        assert [row["Grade"] for row in upload] == ["90", "60", ""]
-        assert upload[0]["Feedback comments"] == "00-q1: Say &lt;why&gt;."
+        assert [row["Grade"] for row in upload] == [uploaded, "", ""]  # Bob's is not marked
+        assert upload[0]["Feedback comments"] == ("00-q1: Say &lt;why&gt;." if uploaded else "")
         return ann["look at"]
 
-    assert assert_marked() == ""
+    assert assert_marked("90") == ""
     grade(*hand_in(tmp_path, "Another answer."), "--overwrite")
-    assert "changed since you marked it" in assert_marked()
+    assert "changed since you marked it" in assert_marked("")
+    assert main(["mark", str(out), "--accept", "ann lée"]) == 0
+    assert assert_marked("90") == ""
 
 
 def test_a_sheet_of_ones_own_overrules_the_grader(out, tmp_path):
@@ -128,3 +138,55 @@ def test_the_mark_of_a_student_who_is_gone_for_a_while_is_kept(out, tmp_path):
     shutil.rmtree((tmp_path / "in" / ANN).parent)
     grade(*arguments, "--overwrite")
     assert [row["mark"] for row in sheet(out / "marks.csv") if row["student"] == "Ann Lée"] == ["1"]
+
+
+def test_all_else_that_is_typed_into_the_sheet_stays(out):
+    header, first, *rest = rows_in(out / "marks.csv")
+    typed = [["Second marking"], [*header, "Second marker"], [*first, "-0.5; see appeal"], *rest]
+    typed.append(["Ask Bob about his plot"])
+    with (out / "marks.csv").open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows(typed)
+    for _ in range(2):
+        assert main(["mark", str(out)]) == 0
+        found = rows_in(out / "marks.csv")
+        assert found[:3] == typed[:3] and found[-1][0] == "Ask Bob about his plot"
+        assert len(found) == len(typed)
+
+
+@given(st.text("=+-@;,'\" \t\na", max_size=12))
+def test_no_text_becomes_a_formula_whatever_the_separator(text):
+    written = sheets.as_csv([["x", sheets.as_text(text), "y"]], mark=False)
+    for separator in ",;\t":
+        cells = itertools.chain(*csv.reader(io.StringIO(written, newline=""), delimiter=separator))
+        assert not [cell for cell in cells if cell.strip().startswith(tuple("=+-@"))]
+    assert sheets.as_typed(sheets.as_text(f"a{text}")) == f"a{text}"
+
+
+PAGE = ["item", "key", "mark", "comment", "mark was", "comment was", "marks saved"]
+
+
+def test_a_page_corrects_its_own_mark_but_not_a_newer_one(out, tmp_path, capsys):
+    def from_the_page(mark, saved, comment=""):
+        rows = [PAGE, ["00-q1", "#11", mark, comment, "", "", json.dumps(saved)]]
+        put(tmp_path, {"page.csv": sheets.as_csv(rows)})
+        assert main(["mark", str(out), str(tmp_path / "page.csv")]) == 0
+        return gradebook(out)["Ann Lée"]["00-q1"]
+
+    assert from_the_page("1", []) == "1"
+    assert from_the_page("0,5", ["1"]) == "0.5"
+    assert from_the_page("1", []) == "0.5"  # the first download again
+    assert "the mark '1'" in capsys.readouterr().out
+    enter(out, mark="0")
+    assert from_the_page("", [], "Too short.") == "0"
+    assert "Too short." in feedback(out, "Ann_Lée")
+
+
+def test_a_zero_for_no_answer_is_flagged_when_text_turns_up_later(out):
+    results = Results.load(out)
+    (ann := results.grades[0]).written.pop("00-q1")
+    enter(out, mark="0", seen="")
+    folder.write(out, results)
+    assert gradebook(out)["Ann Lée"]["look at"] == ""
+    ann.other_text.append("It explores.")
+    folder.write(out, results)
+    assert "changed since you marked it" in gradebook(out)["Ann Lée"]["look at"]

@@ -68,7 +68,7 @@ def test_every_requirement_has_a_tested_version_within_its_range(preferred):
 def test_every_requirement_admits_colabs_version():
     colab = dict(pins(COLAB))
     needs = required(colab)
-    assert set(needs) - set(colab) == {"jupyterlab", "latex2mathml"}
+    assert set(needs) - set(colab) == {"jupyterlab", "landlockpy", "latex2mathml", "seccompy"}
     assert [name for name in set(needs) & set(colab) if colab[name] not in needs[name]] == []
 
 

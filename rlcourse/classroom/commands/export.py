@@ -17,7 +17,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--checks", action="append", type=Path, default=[], help="a file of your own exercises")
     add("--source", help="colab only: the https address of your git repository, or of a wheel")
     add("--solved", action="store_true", help="html only: show the exercises' solutions")
-    add("--overwrite", action="store_true", help="write into a folder that is not empty")
+    add(
+        "--overwrite",
+        action="store_true",
+        help="write into a folder that is not empty; only files of an earlier export are replaced",
+    )
 
 
 def run(options: argparse.Namespace) -> None:
@@ -31,7 +35,7 @@ def run(options: argparse.Namespace) -> None:
         pages,
     )
 
-    folder, kind = options.folder, options.format
+    folder, kind = options.folder.absolute(), options.format
     if folder.exists() and any(folder.iterdir()) and not options.overwrite:
         raise FileExistsError(f"{folder} is not empty. Name a new folder, or pass --overwrite.")
     if options.checks and kind == "html":
@@ -44,7 +48,6 @@ def run(options: argparse.Namespace) -> None:
             raise ValueError("Say which assignment, with --checks FILE or --lesson.")
         labels = labels or [lessons.label(path) for path in lessons.notebooks()]
         if kind == "html":
-            folder.mkdir(parents=True, exist_ok=True)
             pages.write(folder, lessons.chosen(labels), options.solved)
             print(f"Open {folder / 'index.html'}")
         elif kind == "handout":
@@ -54,6 +57,4 @@ def run(options: argparse.Namespace) -> None:
         elif kind == "gradescope":
             print(*gradescope.write(folder, course, labels), sep="\n")
         else:
-            nbgrader_course.write(folder, labels, course)
-            first = nbgrader_course.assignment(labels[0])
-            print(f"In {folder}, run: nbgrader generate_assignment {first}")
+            print(*nbgrader_course.write(folder, course, labels), sep="\n")

@@ -11,6 +11,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("folder", type=Path, help="what `rlcourse grade` wrote")
     add("sheet", type=Path, nargs="*", help="such as the file that a question's page saves")
+    add(
+        "--accept",
+        action="extend",
+        nargs="+",
+        default=[],
+        metavar="STUDENT",
+        help="a name or an id: settle that student's flags, and keep the marks as they are",
+    )
 
 
 def run(options: argparse.Namespace) -> None:
@@ -18,5 +26,5 @@ def run(options: argparse.Namespace) -> None:
     from rlcourse.classroom.grading.results import Results
 
     folder = options.folder.resolve()
-    told = write(folder, Results.load(folder), options.sheet)
+    told = write(folder, Results.load(folder), options.sheet, options.accept)
     print(*told, f"Everything in {folder} is up to date.", sep="\n")

@@ -1,10 +1,16 @@
 """A notebook's cells, read leniently: validation would refuse copied cells with equal ids."""
 
+import itertools
 import json
 import re
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
+MOST_CELLS, MOST_LINES = 2_000, 10_000  # in one notebook; the lines are of code
+MOST_TEXT, MOST_PICTURES = 1_000_000, 20_000_000  # characters; pictures are those pasted into text
+_MOST_VALUES = 5_000_000  # in its JSON, outputs included, since each takes memory
+_TABLES = re.compile(r'^rl\.handed_out\(globals\(\), "[\w+/=]*"\)', re.MULTILINE)
+_PICTURE = re.compile(r"\(data:image/\w+;base64,[\w+/=]*\)")
 _VERDICT = re.compile(r"^(\w+): passed\.", re.MULTILINE)
 
 
@@ -15,23 +21,68 @@ class Cell(NamedTuple):
     passed: tuple[str, ...] = ()  # the exercises that its saved output calls passed
 
 
+class TooLarge(ValueError):
+    """Past one of the stated limits."""
+
+
 def cells_of(data: bytes) -> list[Cell]:
+    if sum(map(data.count, b",[{")) > _MOST_VALUES:
+        raise TooLarge("its outputs are too large")
     try:
-        return [_cell(each) for each in json.loads(data)["cells"]]
+        stored = json.loads(data)["cells"]
+        if len(stored) > MOST_CELLS:
+            raise TooLarge(f"it has more than {MOST_CELLS:,} cells")
+        cells = within_limits([_cell(each) for each in stored])
+        pictures = [_pictures(each) for each in stored]
+        pairs = list(zip(cells, pictures, strict=True))
+        sizes = (c.source.count(k) * len(v) for c, found in pairs for k, v in found.items())
+        if sum(sizes) + sum(len(cell.source) for cell in cells) > MOST_PICTURES:
+            raise TooLarge(f"more than {MOST_PICTURES // 10**6} MB of pictures are pasted into it")
+        return [_with_pictures(*each) for each in pairs]
+    except TooLarge:
+        raise
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         raise ValueError("it is damaged, or is not a Jupyter notebook") from None
 
 
+def within_limits(cells: list[Cell]) -> list[Cell]:
+    code = [each.source for each in cells if each.kind == "code"]
+    if sum(each.count("\n") + each.count(";") + 1 for each in code) > MOST_LINES:
+        raise TooLarge(f"it has more than {MOST_LINES:,} lines of code")
+    if text_size(cells) > MOST_TEXT:
+        raise TooLarge(f"it has more than {MOST_TEXT:,} characters of code and text")
+    return cells
+
+
+def text_size(cells: list[Cell]) -> int:
+    return sum(len(without_pictures(c.source) if c.kind != "code" else c.source) for c in cells)
+
+
+def without_pictures(text: str) -> str:
+    return _PICTURE.sub("()", text)
+
+
 def _cell(stored: dict[str, Any]) -> Cell:
-    source = "".join(stored.get("source") or "")
-    for name, kinds in (stored.get("attachments") or {}).items():  # pictures pasted into the text
-        for kind in {"image/png", "image/jpeg", "image/gif"} & set(kinds):
-            data = "".join("".join(kinds[kind]).split())
-            for written in (name, quote(name)):
-                source = source.replace(f"(attachment:{written})", f"(data:{kind};base64,{data})")
+    source = _TABLES.sub("", "".join(stored.get("source") or ""))  # the grader has its own
     said = (
         "".join(output.get("text") or (output.get("data") or {}).get("text/plain") or "")
         for output in stored.get("outputs") or ()
     )
     tags = tuple(map(str, (stored.get("metadata") or {}).get("tags") or ()))
     return Cell(str(stored["cell_type"]), source, tags, tuple(_VERDICT.findall("\n".join(said))))
+
+
+def _pictures(stored: dict[str, Any]) -> dict[str, str]:
+    """How the text refers to each pasted picture, and the same with the picture's data."""
+    return {
+        f"(attachment:{written})": f"(data:{kind};base64,{''.join(''.join(kinds[kind]).split())})"
+        for name, kinds in itertools.islice((stored.get("attachments") or {}).items(), 100)
+        for kind in sorted({"image/png", "image/jpeg", "image/gif"} & set(kinds))
+        for written in (name, quote(name))
+    }
+
+
+def _with_pictures(cell: Cell, pictures: dict[str, str]) -> Cell:
+    for reference, data in pictures.items():
+        cell = cell._replace(source=cell.source.replace(reference, data))
+    return cell

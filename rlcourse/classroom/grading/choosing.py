@@ -23,6 +23,7 @@ class Choice(NamedTuple):
     file: str | None
     notes: list[str]
     flags: list[str]
+    others: Sequence[str] = ()  # the student's other notebooks of this lesson
 
 
 def work_in(cells: Sequence[Cell], names: Collection[str]) -> Work:
@@ -92,7 +93,7 @@ def choose(submission: Submission, names: Collection[str], asked: Mapping[str, i
                 f"{other} has other answers than {file}, and it is not clear which is meant. If "
                 "they are two students', move them apart."
             )
-    return Choice(file, notes, flags)
+    return Choice(file, notes, flags, [each for each in works if each != file])
 
 
 def _clearly_later(one: Notebook, other: Notebook) -> bool:

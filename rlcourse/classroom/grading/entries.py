@@ -2,16 +2,20 @@
 it is written again, so that nothing in it is lost."""
 
 import hashlib
+import itertools
+import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from rlcourse.classroom.grading import sheets
 from rlcourse.classroom.grading.results import Grade, Results
-from rlcourse.classroom.grading.sheets import figure, heading, number
-from rlcourse.machinery.exports import as_text
+from rlcourse.classroom.grading.sheets import Row, as_text, as_typed, figure, heading, number
 
 FILE = "marks.csv"
+_MOST_ROWS = 500_000
+_COLUMNS = ["item", "student", "mark", "comment", "out of", "grader's mark", "look at", "answer"]
+_COLUMNS += ["key", "seen"]
 _WANTED = 'a sheet of marks: it needs the columns "item", "mark", and "key" or "student"'
 
 
@@ -31,6 +35,11 @@ class Entries:
     found: dict[tuple[str, str], Entry] = field(default_factory=dict)  # by student's key, and item
     out_of: dict[str, float] = field(default_factory=dict)  # by question
     warnings: list[str] = field(default_factory=list)
+    # What else the instructor has typed into the folder's sheet, which is written back as it was.
+    title: list[Row] = field(default_factory=list)
+    own_columns: Row = field(default_factory=list)
+    own_cells: dict[tuple[str, str], Row] = field(default_factory=dict)
+    own_rows: list[Row] = field(default_factory=list)
 
     @classmethod
     def read(cls, folder: Path, results: Results, others: Sequence[Path] = ()) -> "Entries":
@@ -38,6 +47,7 @@ class Entries:
         entries, own = cls(), folder / FILE
         if own.exists():
             entries._take(own, results, None)
+            entries._keep_the_rest(own, results)
         before = dict(entries.found)
         for path in sorted(others, key=lambda each: each.stat().st_mtime if each.exists() else 0):
             if not (own.exists() and path.exists() and path.samefile(own)):
@@ -47,7 +57,7 @@ class Entries:
     def _take(
         self, path: Path, results: Results, before: dict[tuple[str, str], Entry] | None
     ) -> None:
-        items = {heading(n): n for n in (*results.points, *(q.name for q in results.questions))}
+        items, students = _items(results), Students(results.grades)
         grades, out_of = {g.key: g for g in results.grades}, dict[str, float]()
         here: dict[tuple[str, str], tuple[float | None, str]] = {}
         for where, row in rows_of(path):
@@ -55,11 +65,11 @@ class Entries:
             most = _number(row, "out of", where)
             if most is not None and out_of.setdefault(item, most) != most:
                 raise ValueError(f"{where}: {item} is out of {out_of[item]:g} above. Keep one.")
-            entry = Entry(_number(row, "mark", where), row["comment"], row["seen"], row["student"])
+            entry = _entry(row, where)
             if not entry and not (row["key"] and "mark was" in row):  # a page can take a mark back
                 continue
-            key = _key(row, results)
-            if key not in grades or item not in items.values():
+            key = students.key_in(row)
+            if key not in grades or heading(item) not in items:
                 unknown = f"student {row['student'] or key!r}" if key not in grades else repr(item)
                 if before is not None:
                     raise ValueError(f"{where}: this grading has no {unknown}.")
@@ -69,78 +79,152 @@ class Entries:
             said = entry.mark, entry.comment
             if here.setdefault((key, item), said) != said:
                 raise ValueError(f"{where} is a second entry for {key}'s {item}. Keep one.")
-            if before is not None and "mark was" in row:  # from a page, which may be out of date
-                now = before.get((key, item), Entry())
-                was = _number(row, "mark was", where), row["comment was"]
-                if (now.mark, now.comment) not in (was, said):
-                    self.warnings.append(
-                        f"{where} is passed over: {FILE} has changed there since that page was "
-                        "written. Open the page again, or change the sheet."
-                    )
-                    continue
-            elif before is not None and (now := self.found.get((key, item), Entry())):
+            now = self.found.get((key, item), Entry())
+            if before is not None and "mark was" in row:
+                entry = self._from_a_page(row, where, entry, before.get((key, item), Entry()), now)
+            elif before is not None:
                 mark = now.mark if entry.mark is None else entry.mark
                 entry = replace(entry, mark=mark, comment=entry.comment or now.comment)
             self.found[key, item] = entry
         self.out_of |= out_of
 
+    def _from_a_page(
+        self, row: dict[str, str], where: str, typed: Entry, before: Entry, now: Entry
+    ) -> Entry:
+        """A page may be out of date. It changes a field only from a value that it has held."""
+        taken = replace(now, seen=typed.seen, student=typed.student)
+        for name, parse in (("mark", number), ("comment", _tidied)):
+            held = [parse(each) for each in (row[f"{name} was"], *_saved(row, name, where))]
+            if (value := getattr(typed, name)) == held[0] and len(held) == 1:
+                continue
+            if getattr(before, name) in (*held, value):
+                taken = replace(taken, **{name: value})
+            else:
+                self.warnings.append(
+                    f"{where}: the {name} {row[name]!r} for {row['student']} is passed over, since "
+                    f"{FILE} has a newer one. To use it, open the page again and type it there."
+                )
+        return taken if taken.mark == typed.mark else replace(taken, seen=now.seen)
+
+    def _keep_the_rest(self, path: Path, results: Results) -> None:
+        table, self.title = _read(path)
+        (header, *rows), items, students = table.values(), _items(results), Students(results.grades)
+        names = list(map(heading, header))
+        own = [k for k, name in enumerate(names) if name not in _COLUMNS]
+        self.own_columns = [header[k] for k in own]
+        for cells, (where, row) in zip(rows, rows_of(path), strict=True):
+            typed, key = [cells[k] for k in own], students.key_in(row)
+            if row["key"] or _entry(row, where):
+                place = key, items.get(heading(row["item"]), row["item"])
+                if any(map(str.strip, typed)):
+                    earlier = self.own_cells.get(place, typed)
+                    pairs = zip(earlier, typed, strict=True)
+                    self.own_cells[place] = [a if a == b else f"{a} {b}".strip() for a, b in pairs]
+                    self.found.setdefault(place, Entry(student=row["student"]))
+            else:  # such as a note under the table
+                named = dict(zip(names, cells, strict=True))
+                named |= {"out of": ""} if heading(row["item"]) in items else {}
+                self.own_rows.append([*(named.get(name, "") for name in _COLUMNS), *typed])
+
     def of(self, grade: Grade, item: str) -> Entry:
         return self.found.get((grade.key, item), Entry())
 
-    def write(self, folder: Path, rows: Sequence[tuple[Grade, str, float, str, str]]) -> None:
+    def text(self, rows: Sequence[tuple[Grade, str, float, str, str]]) -> str:
         """Each row has a grade, an item, what it is out of, the grader's mark, and any flags."""
-        header = ["item", "student", "mark", "comment", "out of", "grader's mark", "look at"]
-        table, said, rest = [[*header, "answer", "key", "seen"]], set[str](), dict(self.found)
+        table, said, rest = [[*_COLUMNS, *self.own_columns]], set[str](), dict(self.found)
+
+        def add(item: str, key: str, entry: Entry, most: float | None, *more: str) -> None:
+            mark = "" if entry.mark is None else f"{entry.mark:g}"
+            # Only once for each item, so that it is changed in one place.
+            worth = "" if item in said or most is None else figure(most)
+            # The # keeps a spreadsheet from taking a key for a number, and dropping its zeros.
+            cells = item, entry.student, mark, entry.comment, worth, *more, f"#{key}", entry.seen
+            own = self.own_cells.get((key, item), [""] * len(self.own_columns))
+            table.append([*map(as_text, cells), *own])
+            said.add(item)
+
         for grade, item, most, automatic, flags in rows:
             entry = rest.pop((grade.key, item), Entry())
             seen = entry.seen if entry else fingerprint(grade, item)
-            # Only once for each item, so that it is changed in one place.
-            numbers = "" if item in said else figure(most), automatic
             answer = grade.written.get(item, "").partition("(data:image")[0][:5000]
-            table.append(_row(item, grade.student, grade.key, entry, *numbers, flags, answer, seen))
-            said.add(item)
+            entry = replace(entry, student=grade.title, seen=seen)
+            add(item, grade.key, entry, most, automatic, flags, answer)
         for (key, item), entry in rest.items():
-            if entry:
-                worth = "" if item in said or item not in self.out_of else figure(self.out_of[item])
-                gone = "Not in this grading."
-                table.append(_row(item, entry.student, key, entry, worth, "", gone, "", entry.seen))
-                said.add(item)
-        sheets.write(folder / FILE, table)
+            if entry or (key, item) in self.own_cells:
+                add(item, key, entry, self.out_of.get(item), "", "Not in this grading.", "")
+        return sheets.as_csv(itertools.chain(self.title, table, self.own_rows))
+
+
+class Students:
+    """Finds a student by any of the names that the reports give."""
+
+    def __init__(self, grades: Sequence[Grade]) -> None:
+        self.keys, self.known = dict[str, set[str]](), {grade.key for grade in grades}
+        for grade in grades:
+            for name in filter(None, (grade.student, grade.name, grade.id, grade.key)):
+                self.keys.setdefault(heading(name), set()).add(grade.key)
+
+    def key(self, typed: str) -> str | None:
+        fits = {typed} if typed in self.known else self.keys.get(heading(typed), set())
+        return min(fits) if len(fits) == 1 else None
+
+    def key_in(self, row: dict[str, str]) -> str:
+        if row["key"]:
+            return row["key"].removeprefix("#")
+        return self.key(typed := row["id"] or row["student"]) or typed
 
 
 def rows_of(path: Path) -> Iterator[tuple[str, dict[str, str]]]:
     """Each row of a sheet of marks, after words that say where it is."""
+    (_, header), *rows = _read(path).rows.items()
+    names = list(map(heading, header))
+    if twice := [name for name in _COLUMNS if names.count(name) > 1]:
+        raise ValueError(f'{path} has two columns "{twice[0]}". Give one of them another heading.')
+    empty = dict.fromkeys(("key", "id", "student", "comment", "seen", "out of", "comment was"), "")
+    for line, row in rows:
+        cells = (as_typed(_tidied(cell)) for cell in row)
+        yield f"Row {line} of {path}", empty | dict(zip(names, cells, strict=True))
 
+
+def fingerprint(grade: Grade, item: str) -> str:
+    if item in grade.marks:
+        return digest(*(source for _, source in grade.marks[item].code))
+    if item in grade.written:
+        return digest(grade.written[item])
+    return digest("no answer", *grade.other_text, *grade.written.values())
+
+
+def digest(*texts: str) -> str:
+    text = " ".join(" ".join(texts).split())
+    return "x" + hashlib.sha256(text.encode(errors="replace")).hexdigest()[:8]
+
+
+def _read(path: Path) -> sheets.Sheet:
     def is_header(row: list[str], _: list[str]) -> bool:
         names = set(map(heading, row))
         return {"item", "mark"} <= names and bool({"key", "student", "id"} & names)
 
-    (_, header), *rows = sheets.read(path, is_header, _WANTED).items()
-    empty = dict.fromkeys(("key", "id", "student", "comment", "seen", "out of", "comment was"), "")
-    for line, row in rows:
-        cells = (_as_typed(cell.replace("\r\n", "\n").strip()) for cell in row)
-        yield f"Row {line} of {path}", empty | dict(zip(map(heading, header), cells, strict=True))
+    return sheets.read(path, is_header, _WANTED, _MOST_ROWS)
 
 
-def fingerprint(grade: Grade, item: str) -> str:
-    code = [source for _, source in grade.marks[item].code] if item in grade.marks else []
-    text = " ".join(" ".join([grade.written.get(item, ""), *code]).split())
-    return "x" + hashlib.sha256(text.encode(errors="replace")).hexdigest()[:8]
+def _items(results: Results) -> dict[str, str]:
+    return {heading(n): n for n in (*results.points, *(q.name for q in results.questions))}
 
 
-def _row(item: str, student: str, key: str, entry: Entry, *more: str) -> list[str]:
-    *middle, seen = more
-    mark = "" if entry.mark is None else f"{entry.mark:g}"
-    # The # keeps a spreadsheet from taking a key for a number, and dropping its zeros.
-    return [as_text(c) for c in (item, student, mark, entry.comment, *middle, f"#{key}", seen)]
+def _entry(row: dict[str, str], where: str) -> Entry:
+    return Entry(_number(row, "mark", where), row["comment"], row["seen"], row["student"])
 
 
-def _key(row: dict[str, str], results: Results) -> str:
-    if row["key"]:
-        return row["key"].removeprefix("#")
-    asked = heading(row["id"] or row["student"])
-    fits = [g for g in results.grades if asked in (heading(g.student), heading(g.id) or None)]
-    return fits[0].key if len(fits) == 1 else row["id"] or row["student"]
+def _saved(row: dict[str, str], name: str, where: str) -> list[str]:
+    """What a page has saved earlier for a field."""
+    try:
+        return [str(each) for each in json.loads(row.get(f"{name}s saved") or "[]")]
+    except (ValueError, TypeError):
+        raise ValueError(f"{where} is damaged. Save the marks from the page again.") from None
+
+
+def _tidied(cell: str) -> str:
+    return cell.replace("\r\n", "\n").strip()
 
 
 def _number(row: dict[str, str], column: str, where: str) -> float | None:
@@ -149,7 +233,3 @@ def _number(row: dict[str, str], column: str, where: str) -> float | None:
     if (value := number(row[column])) is None or value < 0:
         raise ValueError(f'{where}: "{column}" must be 0 or more, or empty, not {row[column]!r}.')
     return value
-
-
-def _as_typed(cell: str) -> str:
-    return cell[1:] if cell == as_text(cell[1:]) != cell[1:] else cell

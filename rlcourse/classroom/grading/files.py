@@ -7,17 +7,20 @@ import re
 import unicodedata
 import zipfile
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import IO, NamedTuple
 
 MOST_BYTES = 100_000_000  # in one file
+_MOST_ENTRIES = 100_000  # of a zip inside another
+Archive = Callable[[], zipfile.ZipFile]
 
 
 class File(NamedTuple):
     parts: tuple[str, ...]  # of its path, as they are stored: `readable` may make two alike
     read: Callable[[], bytes]
     modified: float = 0.0
+    size: int = 0  # unpacked
 
 
 def files_in(source: Path) -> list[File]:
@@ -27,12 +30,14 @@ def files_in(source: Path) -> list[File]:
     for path in [source] if source.is_file() else source.rglob("*"):
         parts = (path.name,) if path == source else path.relative_to(source).parts
         if path != source and path.is_symlink():
-            found.append(File(parts, _link))
+            found.append(_failing(File(parts, bytes), "it is a link, and links are not followed"))
         elif path.is_file() and path.suffix.lower() == ".zip" and zipfile.is_zipfile(path):
-            inside = list(_unzipped(parts, zipfile.ZipFile(path), depth=2))
-            found += inside or [File(parts, _empty)]
+            whole = File(parts, partial(_read, path), size=path.stat().st_size)
+            opener = partial(zipfile.ZipFile, path)
+            found += _contents(whole, opener, depth=2)
         elif path.is_file():
-            found.append(File(parts, partial(_read, path), path.stat().st_mtime))
+            status = path.stat()
+            found.append(File(parts, partial(_read, path), status.st_mtime, status.st_size))
     return sorted(found, key=lambda each: each.parts)
 
 
@@ -46,23 +51,44 @@ def readable(name: str) -> str:
     return unicodedata.normalize("NFC", name).encode(errors="replace").decode()
 
 
-def _unzipped(outer: tuple[str, ...], archive: zipfile.ZipFile, depth: int) -> Iterator[File]:
-    for member in archive.infolist():
-        if member.is_dir():
-            continue
+def _contents(whole: File, archive: Archive, depth: int) -> list[File]:
+    """A zip's files, or else the zip itself, which says what is wrong when it is read."""
+    try:
+        return list(_unzipped(whole.parts, archive, depth)) or [_failing(whole, "it is empty")]
+    except Exception as error:  # a damaged zip fails in many ways
+        return [_failing(whole, str(error))]
+
+
+def _unzipped(outer: tuple[str, ...], archive: Archive, depth: int) -> Iterator[File]:
+    members = [each for each in _opened(archive).infolist() if not each.is_dir()]
+    zips = {each for each in members if depth and each.filename.lower().endswith(".zip")}
+    if depth < 2 and sum(each.file_size for each in zips) > MOST_BYTES:
+        raise ValueError(f"the zips in it are larger than {MOST_BYTES // 10**6} MB")
+    for member in members:
         name = member.filename
         if not member.flag_bits & 0x800:  # many zip programs write UTF-8 without saying so
             with contextlib.suppress(UnicodeError):
                 name = name.encode("cp437").decode()
         parts = (*outer, *(part for part in re.split(r"[/\\]", name) if part.strip(".")))
-        file = File(parts, partial(_bounded, partial(archive.open, member)))
+        file = File(parts, partial(_member, archive, member), size=member.file_size)
         with contextlib.suppress(ValueError, OSError):  # not every zip has real dates
             file = file._replace(modified=datetime.datetime(*member.date_time).timestamp())
-        inside = []
-        if depth and name.lower().endswith(".zip"):
-            with contextlib.suppress(Exception):  # it is read again as a file, and reported
-                inside = list(_unzipped(parts, zipfile.ZipFile(io.BytesIO(file.read())), depth - 1))
-        yield from inside or [file]
+        yield from _contents(file, partial(_inner, file), depth - 1) if member in zips else [file]
+
+
+@lru_cache(maxsize=4)  # a whole class's zips would not fit into memory, or be allowed open
+def _opened(archive: Archive) -> zipfile.ZipFile:
+    return archive()
+
+
+def _inner(file: File) -> zipfile.ZipFile:
+    if (data := file.read()).count(b"PK\x01\x02") > _MOST_ENTRIES:  # how each entry begins
+        raise ValueError(f"it holds more than {_MOST_ENTRIES:,} files")
+    return zipfile.ZipFile(io.BytesIO(data))
+
+
+def _member(archive: Archive, member: zipfile.ZipInfo) -> bytes:
+    return _bounded(partial(_opened(archive).open, member))
 
 
 def _bounded(opened: Callable[[], IO[bytes]]) -> bytes:
@@ -77,9 +103,8 @@ def _read(path: Path) -> bytes:
     return _bounded(lambda: path.open("rb"))
 
 
-def _link() -> bytes:
-    raise ValueError("it is a link, and links are not followed")
+def _failing(file: File, why: str) -> File:
+    def read() -> bytes:
+        raise ValueError(why)
 
-
-def _empty() -> bytes:
-    raise ValueError("it is empty")
+    return file._replace(read=read)

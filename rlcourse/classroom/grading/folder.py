@@ -1,95 +1,130 @@
 """Write a grading's folder: the sheets, the pages, and the file for the platform."""
 
+import contextlib
 import re
+import shlex
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from rlcourse.classroom.grading import pages, sheets
-from rlcourse.classroom.grading.entries import FILE, Entries
-from rlcourse.classroom.grading.results import Grade, Results
-from rlcourse.classroom.grading.roster import Roster
+from rlcourse.classroom import output
+from rlcourse.classroom.grading import entries, pages, sheets, upload
+from rlcourse.classroom.grading.entries import Entries, Students
+from rlcourse.classroom.grading.results import FILE, Grade, Results
 from rlcourse.classroom.grading.scores import Scores
-from rlcourse.classroom.grading.sheets import figure
-from rlcourse.machinery.exports import as_text
+from rlcourse.classroom.grading.sheets import as_text, figure
+from rlcourse.recording.archive import replacing
 
-UPLOAD = "upload.csv"
-
-
-def write(folder: Path, results: Results, other_marks: Sequence[Path] = ()) -> list[str]:
-    """Returns what to tell the instructor."""
-    entries = Entries.read(folder, results, other_marks)
-    scores, grades = Scores(results, entries), results.grades
-    entries.write(folder, _rows_to_mark(scores))
-    names = dict(zip([g.key for g in grades], _names([g.student for g in grades]), strict=True))
-    names = {key: name.replace("-1.html", "-feedback.html") for key, name in names.items()}
-    asked = dict(zip(scores.questions, _names(list(scores.questions)), strict=True))
-    asked = {name: file.replace("-1.html", ".html") for name, file in asked.items()}
-    _fill(folder / "feedback", {names[g.key]: pages.feedback(scores, g) for g in grades})
-    _fill(
-        folder / "questions",
-        {asked[q.name]: pages.question(scores, q, folder) for q in results.questions},
-    )
-    sheets.put(folder / "summary.html", pages.summary(scores, names, asked))
-    sheets.write(folder / "files.csv", _files(results))
-    sheets.write(folder / "gradebook.csv", _gradebook(scores))
-
-    told = [*entries.warnings]
-    if flagged := sum(bool(scores.flags(grade)) for grade in grades):
-        told.append(f"Look at {flagged} of the {len(grades)} submissions: summary.html says why.")
-    if waiting := sum(len(scores.waiting(grade)) for grade in grades):
-        told.append(f"Written answers that count 0 until you mark them: {waiting}.")
-    if results.questions:
-        told.append(f"Mark written answers in questions/ or in {FILE}, then run `rlcourse mark`.")
-    if results.roster is None:
-        (folder / UPLOAD).unlink(missing_ok=True)  # an earlier grading's
-        return told
-    return [*told, *_upload(folder / UPLOAD, scores, results.roster)]
+_ALWAYS = FILE, "summary.html", "gradebook.csv", "files.csv"
 
 
-def _upload(path: Path, scores: Scores, roster: Roster) -> Iterator[str]:
-    factor, column = 1.0, roster.rows[0][roster.column].strip()
-    if roster.scaled and roster.most and scores.out_of and roster.most != scores.out_of:
-        factor = roster.most / scores.out_of
-        yield (
-            f"{column!r} is out of {figure(roster.most)}, so the totals, which are out of "
-            f"{figure(scores.out_of)}, are scaled to that. --unscaled leaves them as they are."
-        )
-    marks, comments, replaced = {}, dict[int, str](), 0
-    for grade in filter(scores.has_a_mark, scores.results.grades):
-        for row in grade.rows:
-            old, mark = roster.rows[row][roster.column].strip(), factor * scores.total(grade)
-            if old.upper() in ("EX", "N/A", "EXEMPT"):
-                yield f"{roster.names[row]} is left at {old}, though they have {figure(mark)}."
-                continue
-            if roster.platform == "Moodle" and mark > (roster.most or 0) + 1e-9:
-                yield f"Moodle will pass over {roster.names[row]}'s {figure(mark)}: it is too high."
-            replaced += (was := sheets.number(old)) is not None and figure(was) != figure(mark)
-            marks[row] = mark
-            comments |= {row: scores.comments(grade)} if scores.comments(grade) else {}
-    roster.write(path, marks, comments)
-    people = sum(map(bool, roster.ids))
-    yield (
-        f"{UPLOAD} has marks for {len(marks)} of the {people} students in {column!r}"
-        + f", {replaced} of them in place of another" * bool(replaced)
-        + "."
-        + " The rest are as they were." * (len(marks) < people)
-    )
+def check(folder: Path, has_roster: bool) -> None:
+    """Raise now, if a grading could not be written here."""
+    _adopt(folder)
+    output.check(folder, [*_ALWAYS, *_pages_in(folder), *([upload.FILE] if has_roster else [])])
+    if (folder / entries.FILE).exists():
+        list(entries.rows_of(folder / entries.FILE))
+
+
+def write(
+    folder: Path, results: Results, other_marks: Sequence[Path] = (), accept: Sequence[str] = ()
+) -> list[str]:
+    """Returns what to tell the instructor. `accept` names students whose flags are settled."""
+    _adopt(folder)
+    scores = Scores(results, Entries.read(folder, results, other_marks))
+    students, by_key = Students(results.grades), {each.key: each for each in results.grades}
+    for name in accept:
+        if (key := students.key(name)) is None:
+            raise ValueError(f"No one student is called {name!r}. summary.html has the command.")
+        scores.accept(by_key[key])
+
+    files, told = _reports(scores, folder), [*scores.entries.warnings, *_unsettled(scores, folder)]
+    if results.roster:
+        sheet = upload.Upload(scores, results.roster)
+        files[upload.FILE] = sheet.text()
+        told += sheet.messages()
+    marks = scores.entries.text(_rows_to_mark(scores))
+    output.check(folder, files)
+    with replacing(folder / entries.FILE) as file:  # it is the instructor's to change
+        file.write(marks.encode(errors="replace"))
+    output.write(folder, files)
+    output.remove(folder, _pages_in(folder) - files.keys())  # the pages of students who have gone
+    return told
+
+
+def _pages_in(folder: Path) -> set[str]:
+    return {name for name in output.listed(folder) if name.startswith(("feedback/", "questions/"))}
+
+
+def _adopt(folder: Path) -> None:
+    """A grading that has no list of its files, as when hidden files were not copied with it."""
+    if output.listed(folder):
+        return
+    with contextlib.suppress(OSError, ValueError):
+        results = Results.load(folder)
+        feedback, questions = _page_names(results)
+        names = [*_ALWAYS, *([upload.FILE] if results.roster else [])]
+        names += [f"feedback/{each}" for each in feedback.values()]
+        output.adopt(folder, [*names, *(f"questions/{each}" for each in questions.values())])
+
+
+def _reports(scores: Scores, folder: Path) -> dict[str, str]:
+    results = scores.results
+    names, asked = _page_names(results)
+    return {
+        FILE: results.as_json(),
+        "summary.html": pages.summary(scores, names, asked, folder),
+        "gradebook.csv": sheets.as_csv(_gradebook(scores)),
+        "files.csv": sheets.as_csv(_files(results)),
+        **{f"feedback/{names[g.key]}": pages.feedback(scores, g) for g in results.grades},
+        **{
+            f"questions/{asked[q.name]}": pages.question(scores, q, folder)
+            for q in results.questions
+        },
+    }
+
+
+def _unsettled(scores: Scores, folder: Path) -> Iterator[str]:
+    def some(grades: list[Grade]) -> str:
+        more = f" and {len(grades) - 10} more" if grades[10:] else ""
+        return "; ".join(each.title for each in grades[:10]) + more
+
+    grades = scores.results.grades
+    state = f"Blank in {upload.FILE}" if scores.results.roster else "Not final"
+    if flagged := [each for each in grades if scores.flags(each)]:
+        where = folder.name if folder.parent == Path.cwd() else str(folder)
+        command = shlex.join(["rlcourse", "mark", where, f"--accept={flagged[0].key}"])
+        yield f"{state}, since a mark is flagged: {some(flagged)}. summary.html says why."
+        yield f"  Enter your own mark in {entries.FILE}, or accept the grader's: {command}"
+    if waiting := [each for each in grades if scores.waiting(each)]:
+        yield f"{state}, since a written answer is not marked: {some(waiting)}."
+    if waiting or scores.questions.keys() - set(scores.counted):
+        yield f"Mark written answers in questions/ or in {entries.FILE}, then run `rlcourse mark`."
 
 
 def _gradebook(scores: Scores) -> Iterator[list[str]]:
     roster, most = scores.results.roster, figure(scores.out_of)
-    yield ["student", *map(as_text, scores.counted), "total", "out of", "notes", "id", "look at"]
+    yield [
+        "student",
+        *map(as_text, scores.counted),
+        "total",
+        "out of",
+        "notes",
+        "id",
+        "look at",
+        "name",
+    ]
     for grade in scores.results.grades:
         earned = [scores.points(grade, item) for item in scores.counted]
         numbers = ["" if each is None else figure(each) for each in (*earned, scores.total(grade))]
-        words = " ".join(grade.notes), grade.id, " ".join(scores.flags(grade))
+        words = " ".join(grade.notes), grade.id, " ".join(scores.flags(grade)), grade.title
         yield [as_text(grade.student), *numbers, most, *map(as_text, words)]
     matched = {row for grade in scores.results.grades for row in grade.rows}
     for row, each in enumerate(roster.ids if roster else ()):
         if roster and each and row not in matched:
             blank, note = [""] * (len(scores.counted) + 1), "No submission has this id."
-            yield [as_text(roster.names[row]), *blank, most, note, as_text(each), ""]
+            name = as_text(roster.names[row])
+            yield [name, *blank, most, note, as_text(each), "", name]
 
 
 def _files(results: Results) -> list[list[str]]:
@@ -109,14 +144,15 @@ def _rows_to_mark(scores: Scores) -> list[tuple[Grade, str, float, str, str]]:
     return sorted(rows, key=lambda row: (not row[-1], row[1] not in scores.questions))
 
 
-def _fill(folder: Path, texts: Mapping[str, str]) -> None:
-    """Pages of an earlier grading go. Files that are not the grader's stay."""
-    for old in folder.glob("*.html"):
-        if old.name not in texts and pages.POLICY.encode() in old.read_bytes()[:400]:
-            old.unlink()
-    for name, text in texts.items():
-        folder.mkdir(exist_ok=True)
-        sheets.put(folder / name, text)
+def _page_names(results: Results) -> tuple[dict[str, str], dict[str, str]]:
+    """Of the feedback, by student's key, and of the questions."""
+    grades, questions = results.grades, [each.name for each in results.questions]
+    feedback = zip(grades, _names([each.student for each in grades]), strict=True)
+    asked = zip(questions, _names(questions), strict=True)
+    return (
+        {grade.key: file.replace("-1.html", "-feedback.html") for grade, file in feedback},
+        {name: file.replace("-1.html", ".html") for name, file in asked},
+    )
 
 
 def _names(titles: list[str]) -> list[str]:

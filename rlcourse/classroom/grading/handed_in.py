@@ -1,16 +1,28 @@
 """Who handed in what. Every file is somebody's, or is left out for a reason."""
 
+import importlib.util
+import itertools
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from rlcourse.classroom.grading.cells import Cell, cells_of
+from rlcourse.classroom.grading.cells import (
+    MOST_CELLS,
+    MOST_TEXT,
+    Cell,
+    TooLarge,
+    cells_of,
+    text_size,
+    within_limits,
+)
 from rlcourse.classroom.grading.files import File, files_in, readable
-from rlcourse.classroom.grading.platforms import Origin, origins
+from rlcourse.classroom.grading.platforms import Origin, is_certain, origins, whose
 
+# Of one student's files together. A whole copy of the course is well within them.
+MOST_BYTES, MOST_FILES, _NOTEBOOKS_AT_THE_LIMIT = 250_000_000, 5_000, 5
 _CLUTTER = {"__MACOSX", "__pycache__", "Thumbs.db", "desktop.ini", "site-packages"}
 _NOBODYS = re.compile(r"(index|readme|manifest)(\.\w+)?|.*\.(csv|tsv|xlsx?|ods)", re.IGNORECASE)
 _WORK = re.compile(r"\.ipynb|\.py$|\.zip$", re.IGNORECASE)
@@ -27,46 +39,80 @@ class Notebook(NamedTuple):
     time: tuple[int, float] = (0, 0.0)  # as far as the platform or the file system can say
 
 
+class Upload(NamedTuple):
+    file: File
+    name: str  # in reports
+    path: PurePosixPath  # as the student named it
+    origin: Origin | None = None
+
+
 @dataclass
 class Submission:
     student: str
     key: str  # stays the same when the class is graded again
     origin: Origin | None = None
     notebooks: dict[str, Notebook] = field(default_factory=dict)  # by file name
-    modules: dict[str, bytes] = field(default_factory=dict)  # that a notebook may import
-    fates: dict[str, str] = field(default_factory=dict)  # of all its files
+    uploads: dict[str, Upload] = field(default_factory=dict)  # all its files, by name
+    fates: dict[str, str] = field(default_factory=dict)  # what became of each
     problems: list[str] = field(default_factory=list)
 
     def take(self, file: File, name: str, origin: Origin | None = None) -> None:
-        while name in self.fates:  # a zip can hold one name twice
-            name += " (again)"
-        own = origin.original if origin and origin.original and len(file.parts) == 1 else ""
-        own = readable(own or file.parts[-1])
-        suffixes = PurePosixPath(own.lower()).suffixes
+        if name in self.uploads:  # a zip can hold one name twice
+            name += f" ({len(self.uploads)})"
+        first, *rest = file.parts
+        own = [origin.original or ("" if rest else first), *rest] if origin else file.parts
+        self.uploads[name] = Upload(file, name, PurePosixPath(*map(readable, own)), origin)
+
+    def read(self) -> "Submission":
+        """Find the notebooks among its files, unless it is past a limit."""
+        files, cells, text = [each.file for each in self.uploads.values()], 0, 0
+        if len(files) > MOST_FILES or sum(each.size for each in files) > MOST_BYTES:
+            return self._refused(f"{MOST_BYTES // 10**6} MB or {MOST_FILES:,} files")
+        most_cells, most_text = (_NOTEBOOKS_AT_THE_LIMIT * n for n in (MOST_CELLS, MOST_TEXT))
+        for upload in self.uploads.values():
+            found = self._notebook(upload)
+            cells, text = cells + len(found), text + text_size(found)
+            if cells > most_cells or text > most_text:
+                return self._refused(f"{most_cells:,} cells or {most_text:,} characters")
+        return self
+
+    def _notebook(self, upload: Upload) -> list[Cell]:
+        file, name, path, origin = upload
+        suffixes = PurePosixPath(path.name.lower()).suffixes
         last, self.fates[name] = "".join(suffixes[-1:]), "left out: not a notebook"
         if ".ipynb" not in suffixes and last not in ("", ".py", ".json", ".txt", ".zip"):
-            return
+            return []
         try:
             data = file.read()
-            cells = [Cell("code", data.decode("utf-8-sig"))] if last == ".py" else cells_of(data)
+            cells = _script(data) if last == ".py" else cells_of(data)
         except Exception as error:  # a damaged file fails in many ways, and must not stop us
-            if last in (".ipynb", ".zip", ".py"):
+            if ".ipynb" in suffixes or last in (".zip", ".py"):
                 self.fates[name] = f"could not be read: {error}"
                 self.problems.append(f"{name} could not be read: {error}.")
-            return
-        if last == ".py":
-            self.modules[own] = data
-        family, copy = _family(own)
-        attempt, upload = (origin.attempt, origin.upload) if origin else ("", 0)
-        self.notebooks[name] = Notebook(cells, family, attempt, copy, (upload, file.modified))
+            return []
+        stem, copy = family(path.name)
+        attempt, number = (origin.attempt, origin.upload) if origin else ("", 0)
+        self.notebooks[name] = Notebook(cells, stem, attempt, copy, (number, file.modified))
         self.fates[name] = "left out: it has none of this assignment's exercises"
+        return cells
+
+    def _refused(self, limit: str) -> "Submission":
+        why = f"The submission has more than {limit} in all, and was not graded."
+        self.notebooks, self.problems = {}, [f"{why} Remove what is not needed."]
+        self.fates = dict.fromkeys(self.uploads, "left out: the submission is too large")
+        self.uploads = {}
+        return self
 
 
-def survey(source: Path, known: Collection[str] = ()) -> tuple[list[Submission], dict[str, str]]:
-    """The submissions, and why the other files are nobody's. `known` are the roster's ids."""
+def survey(
+    source: Path, known: Collection[str] = (), given: Collection[str] = ()
+) -> tuple[list[Submission], dict[str, str]]:
+    """The submissions, and why the other files are nobody's. `known` are the roster's ids, and
+    `given` the files that were handed out with the notebook."""
     files, left_out = _without_clutter(files_in(source))
-    made = origins({part: file for file in files for part in file.parts}, known)
     outer = (source.name,) if source.is_file() and all(f.parts[1:] for f in files) else ()
+    downloads = _downloads(files, outer, known)
+    made = origins({p: file for file in files for p in file.parts if p not in downloads}, known)
     wrapper = (*outer, *_wrapper([file.parts[len(outer) :] for file in files], made.keys()))
     depth, found = len(wrapper), dict[object, Submission]()
     for file in files:
@@ -80,21 +126,44 @@ def survey(source: Path, known: Collection[str] = ()) -> tuple[list[Submission],
             found.setdefault(who, new).take(file._replace(parts=file.parts[at:]), name, origin)
         elif file.parts[:depth] != wrapper:
             left_out[name] = "left out: it is no notebook, and lies outside the submissions' folder"
+        elif "/".join(file.parts[depth:]) in given:
+            left_out[name] = "left out: it is one of the assignment's own files"
         elif len(file.parts) == depth + 1 and _is_nobodys(file.parts[-1], bool(made)):
             left_out[name] = "left out: it is no notebook, and names no student"
         else:
             stem = _stem(file.parts[depth], is_folder=len(file.parts) > depth + 1)
             found.setdefault(stem, Submission(readable(stem), readable(stem))).take(file, name)
-    if not any(each.notebooks for each in found.values()):
-        raise ValueError(f"{source} holds no notebook that can be read. Is it the right folder?")
-    return _told_apart(list(found.values())), left_out
+    submissions = [each.read() for each in found.values()]
+    if not any(each.notebooks for each in submissions):
+        problems = (problem for each in submissions for problem in each.problems)
+        advice = next(problems, "Is it the right folder?")
+        raise ValueError(f"{source} holds no notebook that can be read. {advice}")
+    return _told_apart(submissions), left_out
 
 
 def one_students(folder: Path) -> Submission:
     submission = Submission("you", "you")
     for file in _without_clutter(files_in(folder))[0]:
         submission.take(file, _name(file))
-    return submission
+    return submission.read()
+
+
+def _script(data: bytes) -> list[Cell]:
+    if len(data) > 4 * MOST_TEXT:
+        raise TooLarge(f"it has more than {MOST_TEXT:,} characters")
+    return within_limits([Cell("code", importlib.util.decode_source(data))])
+
+
+def _downloads(files: list[File], outer: tuple[str, ...], known: Collection[str]) -> set[str]:
+    """The zips and folders that hold a class, though their names may look like a student's."""
+    inside = defaultdict[str, set[str]](set)
+    for file in files:
+        owners = [whose(part, known) for part in file.parts]
+        for k, part in enumerate(file.parts[:-1]):
+            inside[part].update(itertools.islice(filter(None, owners[k + 1 :]), 1))
+    certain = {part for part in inside if is_certain(part, known)}
+    wrapper = _wrapper([file.parts[len(outer) :] for file in files], certain)
+    return {*outer, *wrapper, *(part for part in inside.keys() - certain if len(inside[part]) > 1)}
 
 
 def _without_clutter(files: list[File]) -> tuple[list[File], dict[str, str]]:
@@ -116,7 +185,7 @@ def _wrapper(paths: list[tuple[str, ...]], of_platforms: Collection[str]) -> tup
     if not work or len({parts[0] for parts in work}) > 1 or min(map(len, work)) < 2:
         return ()
     top, loose = work[0][0], all(len(parts) == 2 for parts in work)
-    copies = [_family(parts[-1]) for parts in work if not parts[-1].endswith(".py")]
+    copies = [family(parts[-1]) for parts in work if not parts[-1].endswith(".py")]
     names = {name for name, _ in copies}
     # A notebook with a copy or two, or the course's own under their own names, are one student's.
     few = len(copies) <= 1 or (len(copies) <= len(names) + 2 and min(n for _, n in copies) == 0)
@@ -152,9 +221,9 @@ def _stem(name: str, is_folder: bool = False) -> str:
     return ending.sub("", name, count=1) or name
 
 
-def _family(name: str) -> tuple[str, int]:
+def family(name: str) -> tuple[str, int]:
     """
-    >>> [_family(n) for n in ("hw1.ipynb", "hw1 (2).ipynb", "hw1-1.ipynb", "hw1 - Copy.ipynb")]
+    >>> [family(n) for n in ("hw1.ipynb", "hw1 (2).ipynb", "hw1-1.ipynb", "hw1 - Copy.ipynb")]
     [('hw1', 0), ('hw1', 2), ('hw1', 1), ('hw1', 1)]
     """
     if not (match := _COPY.search(stem := _stem(name))):

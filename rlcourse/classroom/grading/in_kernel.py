@@ -1,30 +1,24 @@
-"""The grader's hands inside a submission's process. They run things and report; they never judge.
-
-    python -m rlcourse.classroom.grading.in_kernel FOLDER
-
-A host imports the libraries once. On Linux it then forks a child for each submission, and elsewhere
-it serves a single one itself. Requests come as a pickle from the grader. Replies go back as JSON,
-since students' code is not trusted. Single bytes on the standard streams say when each is ready.
-"""
+"""What the grader asks of a submission's process. It runs things and reports; it never judges."""
 
 import builtins
 import contextlib
 import inspect
-import json
+import itertools
 import os
-import pickle
+import random
 import sys
-import threading
-import time
-from collections.abc import Iterator, Mapping
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
 import numpy as np
-import psutil
 from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
+from rlcourse.classroom.grading import borrowing
+from rlcourse.classroom.grading.confinement import MOST_DISK
+from rlcourse.classroom.grading.statements import MAGICS
 from rlcourse.lessons.catalogue import catalogue
 from rlcourse.lessons.checking.attempts import Outcome, attempt, is_blank
 from rlcourse.lessons.checking.errors import brief
@@ -32,61 +26,15 @@ from rlcourse.lessons.checking.exercise import Exercise
 from rlcourse.lessons.checking.feedback import Solution
 from rlcourse.lessons.checking.parts import standing_in
 
-BEGIN, REQUEST, REPLY, ENDED = b"b", b"q", b"r", b"e"
-# The magics that can change an answer. Others, such as %pip and %timeit, and !commands do nothing.
-_MAGICS = {"time", "prun", "run", "reset", "reset_selective", "xdel", "writefile", "file"}
 
-
-def host(folder: Path) -> None:
-    hear, tell = os.dup(0), os.dup(1)
-    for stream in (0, 1):
-        os.dup2(os.open(os.devnull, os.O_RDWR), stream)
-    imports, forks, grader = pickle.loads((folder / "settings").read_bytes())
-    shell = _Shell.instance(config=Config(HistoryManager={"enabled": False}))
-    catalogue()
-    for source in imports:
-        with contextlib.suppress(Exception):  # the set-up meets it again, and says why
-            exec(source, {})
-    while said := os.read(hear, 1):
-        if said != BEGIN:
-            continue  # it was meant for a child that has been ended
-        if not forks or not (child := os.fork()):
-            try:
-                threading.Thread(target=_end_with, args=(grader,), daemon=True).start()
-                _serve(shell, folder, hear, tell)
-            finally:
-                os._exit(0)
-        os.waitpid(child, 0)
-        os.write(tell, ENDED)
-
-
-def _end_with(grader: int) -> None:
-    while psutil.pid_exists(grader):
-        time.sleep(1)
-    os._exit(1)
-
-
-def _serve(shell: InteractiveShell, folder: Path, hear: int, tell: int) -> None:
-    me = os.getpid()
-    shell.user_ns.update(exit=sys.exit, quit=sys.exit)  # IPython's own would stop the shell
-    builtins.input = _no_input
-    Exercise.solution = lambda self: Solution("")  # type: ignore[method-assign]
-    while os.getpid() == me and os.read(hear, 1) == REQUEST:  # a student's code may fork too
-        request, *arguments = pickle.loads((folder / "request").read_bytes())
-        reply = _REQUESTS[request](shell, *arguments)
-        if os.getpid() == me:
-            (folder / "reply").write_text(json.dumps(reply))
-            os.write(tell, REPLY)
-
-
-class _Shell(InteractiveShell):
+class Shell(InteractiveShell):
     def run_line_magic(self, magic_name: str, line: str, _stack_depth: int = 1) -> Any:
-        if magic_name in _MAGICS:
+        if magic_name in MAGICS:
             return super().run_line_magic(magic_name, line, _stack_depth + 1)
         return None
 
     def run_cell_magic(self, magic_name: str, line: str, cell: str) -> Any:
-        return super().run_cell_magic(magic_name, line, cell) if magic_name in _MAGICS else None
+        return super().run_cell_magic(magic_name, line, cell) if magic_name in MAGICS else None
 
     def system(self, *_: Any, **__: Any) -> list[str]:
         return []
@@ -100,10 +48,56 @@ class _Shell(InteractiveShell):
         return True
 
 
-def _enter(shell: InteractiveShell, folder: str) -> int:
-    os.chdir(folder)
-    sys.path.insert(0, folder)
+def prepared(imports: Sequence[str]) -> Shell:
+    """Do what is the same for every submission."""
+    shell = Shell.instance(config=Config(HistoryManager={"enabled": False}))
+    shell.user_ns.update(exit=sys.exit, quit=sys.exit)  # IPython's own would stop the shell
+    builtins.input = _no_input
+    Exercise.solution = lambda self: Solution("")  # type: ignore[method-assign]
+    catalogue()
+    for source in imports:
+        with contextlib.suppress(Exception):  # the set-up meets it again, and says why
+            exec(source, {})
+    if sys.platform == "linux":
+        with contextlib.suppress(ImportError):  # `_enter` meets it again
+            from rlcourse.classroom.grading import linux
+
+            linux.prepare()
+    return shell
+
+
+def _enter(
+    shell: InteractiveShell,
+    variables: Mapping[str, str],
+    readable: Sequence[Path] | None,
+    user: int | None,
+) -> int | str:
+    """Move into the submission's folder, and give up all else unless `readable` is None. Returns
+    the process's id, or what went wrong."""
+    os.environ.update(variables)
+    home = tempfile.tempdir = variables["HOME"]
+    if sys.platform != "win32":
+        import resource
+
+        for limit, most in {resource.RLIMIT_FSIZE: MOST_DISK, resource.RLIMIT_CORE: 0}.items():
+            with contextlib.suppress(ValueError):  # it is lower already
+                resource.setrlimit(limit, (most, most))
+    if readable is not None and sys.platform == "linux":
+        try:
+            from rlcourse.classroom.grading import linux
+
+            linux.restrict(Path(home), readable, user)
+        except (ImportError, OSError) as error:
+            return f"could not confine itself ({brief(error)})"
+    os.chdir(home)  # only now, or an import above could run a student's file of the same name
+    sys.path.insert(0, home)
+    random.seed(0)  # so that grading again gives the same marks
+    np.random.seed(0)  # noqa: NPY002
     return os.getpid()
+
+
+def _call(shell: InteractiveShell, function: Any, *arguments: Any) -> Any:
+    return function(*arguments)
 
 
 def _run(shell: InteractiveShell, source: str) -> dict[str, Any]:
@@ -122,7 +116,7 @@ def _try(
     observe: Any,
     stand_ins: dict[str, Any],
 ) -> Any:
-    """The outcomes, or a word for why there are none."""
+    """The outcomes and what was borrowed from the course, or a word for why there are none."""
     try:
         function = eval(expression, shell.user_ns)
     except Exception:
@@ -134,8 +128,13 @@ def _try(
     if str(getattr(inspect.unwrap(function), "__module__", "")).startswith("rlcourse."):
         return "not own"
     compares = getattr(observe, "exact", None)  # such a trial calls the solution itself
-    with standing_in(shell.user_ns, stand_ins), _without_solution("" if compares else name):
-        return [to_data(each) for each in attempt(function, cases, observe)]
+    with (
+        standing_in(shell.user_ns, stand_ins),
+        _without_solution("" if compares else name),
+        borrowing.traced([observe, *stand_ins.values(), *itertools.chain(*cases)]) as borrowed,
+    ):
+        outcomes = attempt(function, cases, observe)
+    return {"outcomes": [to_data(each) for each in outcomes], "borrowed": sorted(borrowed)}
 
 
 @contextlib.contextmanager
@@ -160,7 +159,7 @@ def _no_input(prompt: object = "") -> NoReturn:
     raise EOFError("input() was called, and nobody is there to type during grading")
 
 
-_REQUESTS: dict[str, Any] = {"enter": _enter, "run": _run, "try": _try}
+REQUESTS: dict[str, Any] = {"enter": _enter, "call": _call, "run": _run, "try": _try}
 
 
 def to_data(value: Any) -> Any:
@@ -173,7 +172,7 @@ def to_data(value: Any) -> Any:
         return {"items": [[to_data(key), to_data(each)] for key, each in value.items()]}
     with contextlib.suppress(Exception):
         array = np.asarray(value)
-        if array.dtype.kind in "biuf" and array.size < 1e6:
+        if array.dtype.kind in "biuf":
             return {"array": array.ravel().tolist(), "shape": array.shape}
     return f"<a {type(value).__name__}>"
 
@@ -193,7 +192,3 @@ def outcomes_from(reply: Any) -> list[Outcome]:
         Outcome(value, str(error), str(advice), bool(blank), str(warning), dict(changed))
         for value, error, advice, blank, warning, changed in from_data(reply)
     ]
-
-
-if __name__ == "__main__":
-    host(Path(sys.argv[1]))

@@ -5,11 +5,12 @@ after its cell. Where a mark is lost, a forgiving second run asks whether it cou
 """
 
 import ast
-import contextlib
 import re
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from rlcourse.classroom.grading import doubts
 from rlcourse.classroom.grading.cells import Cell
 from rlcourse.classroom.grading.playing import HERE, Check, Play
 from rlcourse.classroom.grading.sandbox import Sandbox
@@ -20,7 +21,7 @@ from rlcourse.lessons.checking.feedback import Result
 from rlcourse.lessons.checking.judging import Judge
 from rlcourse.lessons.checking.parts import Part
 
-_OF_THIS_MACHINE = ("ModuleNotFoundError", "ImportError", "FileNotFoundError", "MemoryError")
+_MOST_CHECKS = 20  # of one exercise; the last ones count
 
 
 @dataclass
@@ -38,6 +39,8 @@ class Marker:
     keys: Mapping[str, Judge]
     original: Sequence[Cell]
     seconds: float
+    data: Mapping[str, bytes]  # the instructor's files, which every submission finds beside it
+    allowed: Mapping[str, str]  # by exercise: the instructor's code. An answer may call the same.
 
     @property
     def set_up(self) -> list[str]:
@@ -50,11 +53,14 @@ class Marker:
         with HERE:
             everything = statements_in(cells, self.original)
             given = statements_in([Cell("code", source) for source in self.set_up])
+        files = {**files, **self.data}
         runnable = _numbered([each for each in everything if not each.syntax_error])
         slicer = Slicer(runnable, given)
         checks = {e.name: self._checks(e, slicer) for e in self.exercises}
         flat = [check for own in checks.values() for check in own]
-        play = Play(box, self.set_up, files, runnable, flat, self.seconds).to_the_end()
+        allowed = sum(self.seconds + getattr(e, "seconds", 0) for e in self.exercises)
+        deadline = time.monotonic() + 120 + 4 * allowed
+        play = Play(box, self.set_up, files, runnable, flat, self.seconds, deadline).to_the_end()
         if box.stop.is_set():
             return {}
 
@@ -65,10 +71,15 @@ class Marker:
             answer = _answer(name, everything)
             if not mark.result and answer is not None:
                 self._second_opinion(exercise, mark, check, own, play, everything, given)
+            elif mark.result and check:
+                mark.flags += doubts.of_a_pass(check, self.allowed.get(name, ""))
+            if not mark.result:
+                mark.flags += doubts.of_a_zero(check, mark.result, everything)
+            is_cut_short = slicer.gave_up or len(own) == _MOST_CHECKS or play.is_overdue
+            if not mark.result and is_cut_short:
+                mark.flags.append("The notebook is so long or so slow that not all was tried.")
             if not mark.result and name in saved and not mark.flags:
                 mark.flags.append("The output saved in the notebook says that it passed.")
-            if mark.result and answer is not None:
-                mark.flags += _borrowed(answer, exercise)
             marks[name] = mark
         return marks
 
@@ -85,7 +96,7 @@ class Marker:
         if answer is not None and all(place <= answer.place for _, place, _ in places):
             end = max(each.place for each in statements if each.cell == answer.cell)
             places.append((name, end + 1, None))
-        return [self._check(exercise, slicer, *each) for each in places]
+        return [self._check(exercise, slicer, *each) for each in places[-_MOST_CHECKS:]]
 
     def _check(
         self, exercise: Exercise, slicer: Slicer, expression: str, place: int, cell: int | None
@@ -111,20 +122,34 @@ class Marker:
         others = [each for each in everything if name not in each.binds]
         slicer = Slicer(_numbered([*others, answer]), given)
         check = self._check(exercise, slicer, name, len(slicer.statements), None)
-        if first and _needed(first) == _needed(check) and not play.errors.keys() & first.above:
+        with HERE:
+            theirs = {each.source for each in statements_in(self.original)}
+        last = _cell_of(first) if first else float("inf")
+        passed_over = {
+            each: False
+            for each in slicer.statements
+            if not (each in check.above or each.plain or each.checks or each.source in theirs)
+            and not (each.defines or each.syntax_error or each.cell > last)
+        }
+        is_same = first and _needed(first) == _needed(check) and not passed_over
+        if first and is_same and not play.errors.keys() & first.above:
             return  # it would be the same code again
+        check.above = dict(sorted((check.above | passed_over).items(), key=lambda e: e[0].place))
         if not play.forgivingly(slicer.statements, check):
             return
         assert check.result is not None
         unchecked = not any(each.attempted for each in own if each.cell is not None)
         if answer.syntax_error or not (unchecked and own and own[-1].cell is None):
             mark.flags.append(
-                f"The version in cell {answer.cell} passes if it is run last, and errors above it "
-                "are passed over. Run from the top, its check does not pass."
+                f"The version in cell {answer.cell} passes if it is run last, after all the "
+                "student's own statements, and errors are passed over. In its place it does not."
             )
             return
         mark.result, mark.code = check.result, [(each.cell, each.source) for each in check.above]
-        mark.flags = ["It passes, but not when the notebook is run from the top."] * bool(own[:-1])
+        mark.flags = (
+            ["It passes, but not when the notebook is run from the top."] if own[1:] else []
+        )
+        mark.flags += doubts.of_a_pass(check, self.allowed.get(name, ""))
 
 
 def _decided(
@@ -148,8 +173,6 @@ def _decided(
             mark.flags.append("It passes, but lies below its check, which finds no answer.")
         return check, mark
 
-    if check and (check.stopped or result.actual.startswith(_OF_THIS_MACHINE)):
-        mark.flags.append(f"That may be this machine's doing: {result.actual or result.advice}")
     lacking = re.match(r"NameError: name '(\w+)'", result.actual)
     wanted = lacking[1] if lacking else name
     reason = _why_undefined(wanted, play, everything) if lacking or not tried else ""
@@ -197,9 +220,5 @@ def _code(check: Check, play: Play) -> list[tuple[int, str]]:
     return [(each.cell, each.source) for each in check.above if each in play.ran]
 
 
-def _borrowed(answer: Statement, exercise: Exercise) -> list[str]:
-    """The library has functions that do some exercises' work."""
-    names = set(re.findall(r"\b(?:rl|rlcourse)\.\w+", re.sub(r"#.*", "", answer.source)))
-    with contextlib.suppress(OSError, TypeError):  # the solution's source may not be at hand
-        names -= set(re.findall(r"\brl\.\w+", exercise.solution().source))
-    return [f"It passes, and uses the library's {', '.join(sorted(names))}."] * bool(names)
+def _cell_of(check: Check) -> int:
+    return check.cell or max((each.cell for each in check.above), default=0)

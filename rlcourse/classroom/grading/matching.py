@@ -2,20 +2,31 @@
 
 import re
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from rlcourse.classroom.grading.handed_in import Submission
-from rlcourse.classroom.grading.results import Grade
+from rlcourse.classroom.grading.results import LATE, Grade
 from rlcourse.classroom.grading.roster import Roster
 
 Match = tuple[list[int], str]  # rows, and a flag or nothing
 
 
+class _Index(NamedTuple):
+    by_id: dict[str, int]
+    by_alias: dict[str, set[int]]
+    by_group: dict[str, list[int]]
+
+
 def matches(roster: Roster, submissions: Sequence[Submission]) -> list[Match]:
     people = [row for row, each in enumerate(roster.ids) if each]
-    aliases = {row: roster.aliases(row) for row in people}
-    found = [_match(roster, aliases, each) for each in submissions]
+    by_id, by_group = {roster.ids[row].casefold(): row for row in people}, defaultdict(list)
+    for row, group in enumerate(roster.cells("group")):
+        if group and roster.ids[row]:
+            by_group[_letters(group)].append(row)
+    index = _Index(by_id, roster.aliases(), by_group)
+    found = [_match(roster, index, each) for each in submissions]
     if not any(rows for rows, _ in found):
         raise ValueError(
             f"No submission has an id that is in this sheet from {roster.platform}: the first is "
@@ -30,27 +41,32 @@ def matches(roster: Roster, submissions: Sequence[Submission]) -> list[Match]:
 
 
 def apply(roster: Roster, grades: Sequence[Grade], found: Sequence[Match]) -> None:
+    statuses = roster.cells("status")  # Moodle's
     for grade, (rows, flag) in zip(grades, found, strict=True):
         grade.rows = rows
-        grade.flags += [flag] * bool(flag)
+        grade.flags += [flag] if flag else []
         grade.id = " ".join(roster.ids[row] for row in rows) or grade.id
+        if len(rows) == 1:
+            grade.name = roster.names[rows[0]]
+        if any(statuses[row].endswith(" late") for row in rows):
+            grade.notes.append(LATE)
 
 
-def _match(roster: Roster, aliases: dict[int, set[str]], submission: Submission) -> Match:
+def _match(roster: Roster, index: _Index, submission: Submission) -> Match:
     origin, key = submission.origin, submission.key.casefold()
     absent = f"{submission.key} is not in the roster, so this is not in the upload."
     if origin is None or origin.platform != roster.platform:
-        rows = [row for row, own in aliases.items() if key in own and origin is None]
+        rows = list(index.by_alias.get(key, ())) if origin is None else []
         return (rows, "") if len(rows) == 1 else ([], absent)
 
-    name, groups = _letters(origin.name), roster.cells("group")
-    rows = [row for row in aliases if roster.ids[row].casefold() == origin.id.casefold()]
+    row = index.by_id.get(origin.id.casefold())
+    rows = [] if row is None else [row]
     if roster.platform == "Blackboard":
         return rows, "" if rows else absent
     if rows and (_agree(origin.name, roster.names[rows[0]]) or origin.name == origin.id):
         return rows, ""
     if roster.platform == "Moodle":  # the number may be a group's, and somebody else's too
-        if members := [row for row in aliases if groups[row] and _letters(groups[row]) == name]:
+        if members := index.by_group.get(_letters(origin.name)):
             return members, ""
         if rows and not re.search(r"\d", roster.names[rows[0]]):
             return [], f"In the roster, {origin.id} is {roster.names[rows[0]]}. Not in the upload."

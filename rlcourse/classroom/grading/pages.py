@@ -3,8 +3,9 @@
 import base64
 import hashlib
 import re
+import shlex
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from html import escape
 from pathlib import Path
 
@@ -17,19 +18,20 @@ from rlcourse.lessons.checking.questions import Question
 
 POLICY = "default-src 'none'; style-src 'unsafe-inline'"  # each page has it, and is known by it
 _STYLE, _SCRIPT = (Path(__file__).with_name(f"page.{k}").read_text("utf-8") for k in ("css", "js"))
-_UNANSWERED = '<p class="soft">No answer.</p>'
+_UNANSWERED = '<p class="soft">No answer was found under this question.</p>'
 
 
 def feedback(scores: Scores, grade: Grade) -> str:
     files = f", for {escape(', '.join(grade.graded))}" if grade.graded else ""
-    waiting = " Some written answers are not marked yet." * bool(scores.waiting(grade))
+    waiting = " Some written answers are not marked yet." if scores.waiting(grade) else ""
     total = f"{figure(scores.total(grade))} of {figure(scores.out_of)} points"
     parts = [f"<p><b>{total}</b>{files}.{waiting}</p>"]
     parts += [f"<p>{escape(note)}</p>" for note in grade.notes]
     for item, most in scores.worth.items():
         got, entry = scores.points(grade, item), scores.entries.of(grade, item)
         said = "not marked yet" if got is None else f"{figure(got)} of {figure(most)}"
-        parts.append(f"<h2>{escape(item)}{f': {said}' * (item in scores.counted)}</h2>")
+        said = f": {said}" if item in scores.counted else ""
+        parts.append(f"<h2>{escape(item)}{said}</h2>")
         if item in grade.marks:
             parts.append(grade.marks[item].result.card())
             if entry.mark is not None:
@@ -42,7 +44,7 @@ def feedback(scores: Scores, grade: Grade) -> str:
             parts.append(f'<div class="comment">{escape(entry.comment)}</div>')
     if grade.other_text:
         parts += ["<h2>Other text in the notebook</h2>", *map(_answer, grade.other_text)]
-    return _page(f"Feedback for {grade.student}", parts)
+    return _page(f"Feedback for {grade.title}", parts)
 
 
 def question(scores: Scores, asked: Question, folder: Path) -> str:
@@ -52,22 +54,24 @@ def question(scores: Scores, asked: Question, folder: Path) -> str:
         f'<div class="question">{rendered(asked.text)}</div>',
         '<div class="model"><p><b>Model answer</b></p>',
         f"{rendered(asked.answer or 'None given.')}</div>",
-        "<p>Type marks and comments, press <b>Save marks</b>, and run <code>rlcourse mark "
-        f"{escape(folder.name)} marks-{escape(name)}.csv</code> with the file that you get.</p>",
+        "<p>Type marks and comments, press <b>Save marks</b>, and run "
+        f"<code>{escape(_command(folder, f'marks-{name}.csv'))}</code> with the file that you get. "
+        "Your browser may add a number to its name.</p>",
         f'<div class="bar"><label>Out of <input id="most" value="{most}"{fixed}></label>'
         '<button id="save">Save marks</button><span id="status" role="status"></span></div>',
     ]
     silent = []
     for grade in scores.results.grades:
         entry = scores.entries.of(grade, name)
-        if name not in grade.written and not entry:
-            silent.append(grade.student)
+        if scores.automatic(grade, name) is not None and not entry:
+            silent.append(grade.title)
             continue
-        data = {"student": grade.student, "key": grade.key, "seen": fingerprint(grade, name)}
+        data = {"student": grade.title, "key": grade.key, "seen": fingerprint(grade, name)}
         key, mark = escape(grade.key), "" if entry.mark is None else f"{entry.mark:g}"
         parts += [
-            f"<section{_data(data)}><h2>{escape(grade.student)}</h2>",
+            f"<section{_data(data)}><h2>{escape(grade.title)}</h2>",
             _answer(grade.written.get(name, "")),
+            *_other_text(scores, grade, name),
             *(f'<div class="flag">{escape(flag)}</div>' for flag in scores.item_flags(grade, name)),
             f'<div class="fields"><label>Mark <input id="mark {key}" inputmode="decimal" '
             f'autocomplete="off" value="{mark}"></label><label>Comment '
@@ -80,16 +84,36 @@ def question(scores: Scores, asked: Question, folder: Path) -> str:
     return _page(f"Question {name}", parts, {"item": name, "store": f"rlcourse {store}"})
 
 
-def summary(scores: Scores, pages: Mapping[str, str], asked: Mapping[str, str]) -> str:
+def summary(
+    scores: Scores, pages: Mapping[str, str], asked: Mapping[str, str], folder: Path
+) -> str:
     """`pages` and `asked` are the file names of the other pages, by student's key and question."""
     results, grades, parts = scores.results, scores.results.grades, []
 
     def link(grade: Grade) -> str:
-        return f'<a href="feedback/{escape(pages[grade.key])}">{escape(grade.student)}</a>'
+        return f'<a href="feedback/{escape(pages[grade.key])}">{escape(grade.title)}</a>'
 
-    if flagged := [[link(g), escape(flag)] for g in grades for flag in scores.flags(g)]:
-        parts += ["<h2>To look at</h2>", _table(["student", "why"], flagged)]
-        parts.append("<p>A mark that you enter in marks.csv replaces the grader's.</p>")
+    def to_settle(grade: Grade) -> list[str]:
+        flags, waiting = scores.flags(grade), scores.waiting(grade)
+        links = ", ".join(
+            f'<a href="questions/{escape(asked[n])}">{escape(n)}</a>' for n in waiting
+        )
+        steps = [escape(each) for each in flags]
+        if flags:
+            command = escape(_command(folder, f"--accept={grade.key}"))
+            steps.append(f"To settle it: <code>{command}</code>")
+        if waiting:
+            steps.append(f"Not marked yet: {links}")
+        return [link(grade), figure(scores.total(grade)), "<br>".join(steps)]
+
+    if unsettled := [each for each in grades if not scores.is_final(each)]:
+        unsettled.sort(key=lambda each: not scores.flags(each))
+        blank = " Until then, they are blank in upload.csv." if results.roster else ""
+        parts += [
+            f"<h2>To settle</h2><p>These marks are not final.{blank} Where a mark is flagged, "
+            "correct it in marks.csv if you disagree, and run the command under it.</p>",
+            _table(["student", "total", "why"], [*map(to_settle, unsettled)]),
+        ]
     if asked:
         rows = [
             [
@@ -112,7 +136,8 @@ def summary(scores: Scores, pages: Mapping[str, str], asked: Mapping[str, str]) 
         if reasons := Counter(_kind_of(r.advice, r.actual) for r in own if r.status == "wrong"):
             items = "".join(f"<li>{n} × {escape(why)}</li>" for why, n in reasons.most_common(8))
             details.append(f"<h2>What went wrong in {escape(name)}</h2><ul>{items}</ul>")
-    parts += ["<h2>Exercises</h2>", _table(["exercise", *statuses], rows), *details] * bool(rows)
+    if rows:
+        parts += ["<h2>Exercises</h2>", _table(["exercise", *statuses], rows), *details]
     students = [
         [link(g), escape(g.id), figure(scores.total(g)), escape(" ".join(g.notes))] for g in grades
     ]
@@ -120,6 +145,20 @@ def summary(scores: Scores, pages: Mapping[str, str], asked: Mapping[str, str]) 
     parts += ["<h2>Students</h2>", _table(head, students)]
     parts.append('<p><a href="files.csv">files.csv</a> says what became of every file.</p>')
     return _page(f"{results.title}: {len(grades)} submissions", parts)
+
+
+def _command(folder: Path, *words: str) -> str:
+    """To be typed in the folder that holds the grading's."""
+    return shlex.join(["rlcourse", "mark", folder.name, *words])
+
+
+def _other_text(scores: Scores, grade: Grade, question: str) -> Sequence[str]:
+    """Open where no answer was found. Otherwise the answer may still go on there."""
+    is_answered = question in grade.written
+    texts = grade.other_text if is_answered else scores.possible_answers(grade)
+    start = "<details>" if is_answered else "<details open>"
+    title = "<summary>All else that this student wrote</summary>"
+    return [start, title, *map(_answer, texts), "</details>"] if texts else []
 
 
 def _answer(text: str) -> str:
@@ -131,7 +170,7 @@ def _code(statements: list[tuple[int, str]]) -> list[str]:
     for cell, source in statements:
         cells.setdefault(cell, []).append(source)
     listed = "\n\n".join(f"# Cell {cell}\n" + "\n".join(own) for cell, own in cells.items())
-    return [f'<pre class="code">{escape(listed)}</pre>'] * bool(listed)
+    return [f'<pre class="code">{escape(listed)}</pre>'] if listed else []
 
 
 def _kind_of(advice: str, actual: str) -> str:

@@ -29,6 +29,7 @@ class Origin(NamedTuple):
     original: str = ""  # the name that the student gave the file
     attempt: str = ""  # sorts by time
     upload: int = 0  # Canvas counts its files
+    late: bool = False
 
 
 def origins(files: Mapping[str, File], known: Collection[str] = ()) -> dict[str, Origin]:
@@ -41,16 +42,34 @@ def origins(files: Mapping[str, File], known: Collection[str] = ()) -> dict[str,
     return found | (canvas if _is_canvas(canvas.values(), known) else {})
 
 
+def whose(name: str, known: Collection[str]) -> str:
+    """What tells students apart in a name that a platform may have made. Otherwise empty."""
+    if match := _BLACKBOARD.fullmatch(name):
+        return match[1]
+    if match := _MOODLE.fullmatch(name):
+        return match[2] or match[1]
+    return origin.id if (origin := _canvas(name, known)) else ""
+
+
+def is_certain(name: str, known: Collection[str]) -> bool:
+    """Canvas's names are only two numbers, which many other names have too."""
+    return (
+        bool(_BLACKBOARD.fullmatch(name) or _MOODLE.fullmatch(name)) or whose(name, known) in known
+    )
+
+
 def _canvas(name: str, known: Collection[str]) -> Origin | None:
     if match := _ANONYMOUS.fullmatch(name):
-        return Origin("Canvas", match[1], match[1], match[3] or "", upload=int(match[2] or 0))
+        upload, late = int(match[2] or 0), name.startswith("LATE_")
+        return Origin("Canvas", match[1], match[1], match[3] or "", "", upload, late)
     splits = []
     for match in _CANVAS_IDS.finditer(name):
         who = name[: match.start()].removesuffix("LATE_").removesuffix("_")
         real = match[1] in known or min(len(match[1]), len(match[2] or "...")) >= 3
         if real and re.fullmatch(r"\w*", who) and who == who.lower():
-            upload = int(match[2] or 0)
-            splits.append(Origin("Canvas", match[1], who or match[1], match[3] or "", "", upload))
+            upload, late = int(match[2] or 0), name[: match.start()].endswith("LATE_")
+            original = match[3] or ""
+            splits.append(Origin("Canvas", match[1], who or match[1], original, "", upload, late))
     # A name may end in a number, as in team_2026.
     return next((each for each in splits if each.id in known), next(iter(splits), None))
 
@@ -76,7 +95,9 @@ def _blackboard(files: Mapping[str, File], known: Collection[str]) -> dict[str, 
     by_receipt: dict[str, str] = defaultdict(str)
     for name, match in matches.items():
         if name.endswith(f"{match[2]}.txt"):
-            with contextlib.suppress(Exception):  # the names alone still keep students apart
+            with contextlib.suppress(
+                Exception
+            ):  # unreadable, but the names alone still keep students apart
                 said = re.match(r"\W*[^:\n]+:.*\((.+)\)", files[name].read().decode())
                 if said and match[1].endswith(f"_{said[1]}"):
                     by_receipt[match[1]] = said[1]

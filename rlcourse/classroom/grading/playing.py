@@ -1,13 +1,16 @@
 """Run some of a notebook's statements from the top, as a kernel would, with checks among them."""
 
+import contextlib
 import re
 import threading
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from rlcourse.classroom.grading.channel import Stopped
 from rlcourse.classroom.grading.in_kernel import outcomes_from
-from rlcourse.classroom.grading.sandbox import START_SECONDS, Sandbox, Stopped
+from rlcourse.classroom.grading.sandbox import START_SECONDS, Sandbox
 from rlcourse.classroom.grading.slicing import Slice
 from rlcourse.classroom.grading.statements import Statement
 from rlcourse.lessons.checking.exercise import Exercise
@@ -33,7 +36,8 @@ class Check:
     cell: int | None  # that it is part of; None if the grader has added it
     above: Slice
     result: Result | None = None  # "not attempted" if it found nothing to try
-    stopped: bool = False  # trying it ended the process
+    stopped: bool = False  # it gave no results that could be judged
+    borrowed: Sequence[str] = ()  # the course's functions that it called
 
     @property
     def attempted(self) -> bool:
@@ -50,45 +54,44 @@ class Play:
     files: Mapping[str, bytes]
     statements: Sequence[Statement]
     checks: Sequence[Check]
-    seconds: float
+    seconds: float  # for each statement and check
+    deadline: float  # for the whole notebook, by `time.monotonic`
     forgiving: bool = False
     passed: dict[str, Statement | None] = field(default_factory=dict)  # by name: its definition
     errors: dict[Statement, str] = field(default_factory=dict)
     left_out: dict[Statement, str] = field(default_factory=dict)  # the grader's doing, and why
     ran: set[Statement] = field(default_factory=set)
     _fatal: set[Statement] = field(default_factory=set)
+    _fatal_sources: set[str] = field(default_factory=set)  # in any play of this notebook
+
+    @property
+    def is_overdue(self) -> bool:
+        return time.monotonic() > self.deadline
 
     def to_the_end(self) -> "Play":
         while any(each.result is None for each in self.checks) and not self.box.stop.is_set():
-            with self.box.fresh(self.files):
-                self._set_up()
-                try:
-                    self._from_the_top()
-                except Stopped:
-                    continue
+            if self.is_overdue:
+                return self._fail("The notebook as a whole ran for too long.")
+            with self.box.fresh(self.files), contextlib.suppress(Stopped):
+                if failure := set_up(self.box, self.set_up):
+                    return self._fail(f"With the files that were handed in, the set-up {failure}")
+                self._from_the_top()
         return self
 
     def forgivingly(self, statements: Sequence[Statement], check: Check) -> bool:
         """Whether a check passes in another play, which knows what stopped this one."""
-        again = Play(self.box, self.set_up, self.files, statements, [check], self.seconds, True)
-        fatal = {each.source for each in self._fatal}
-        again._fatal = {each for each in statements if each.source in fatal}
+        limits = self.seconds, self.deadline
+        again = Play(self.box, self.set_up, self.files, statements, [check], *limits, True)
+        again._fatal_sources = self._fatal_sources
+        again._fatal = {each for each in statements if each.source in self._fatal_sources}
         again.passed = {n: each for each in statements for n in each.binds if n in self.passed}
         again.to_the_end()
         return bool(check.result)
 
-    def _set_up(self) -> None:
-        """The instructor's cells, in case the student's were changed or deleted."""
-        for source in self.set_up:
-            try:
-                error = self.box.ask(START_SECONDS, "run", source)["error"]
-            except Stopped as stopped:
-                error = f"it {stopped}"
-            if error:
-                raise ValueError(
-                    f"The lesson's own set-up cell failed ({error}), so nobody can be graded. "
-                    "Raise --memory, or run `rlcourse doctor`."
-                )
+    def _fail(self, advice: str) -> "Play":
+        for each in (each for each in self.checks if each.result is None):
+            each.result, each.stopped = Result(each.exercise.name, "wrong", advice), True
+        return self
 
     def _from_the_top(self) -> None:
         pending = [each for each in self.checks if each.result is None]
@@ -100,7 +103,7 @@ class Play:
                     check.result = Result(check.exercise.name, "not attempted")
                 else:
                     self._check(check, latest)
-            if all(each.result is not None for each in pending):
+            if self.is_overdue or all(each.result is not None for each in pending):
                 return
             each = self.statements[place]
             if each.cell == failed_cell:
@@ -118,7 +121,7 @@ class Play:
         if stops >= 2 * _PATIENCE and not (needed or each.plain):
             self.left_out[each] = "was not run, since too many others had been stopped"
             return False
-        patient = each.plain or (needed and stops < _PATIENCE)
+        patient = each.plain or ((needed or each.unforeseeable) and stops < _PATIENCE)
         self.ran.add(each)
         try:
             reply = self.box.ask(
@@ -127,10 +130,12 @@ class Play:
         except Stopped as stopped:
             self.left_out[each] = str(stopped)
             self._fatal.add(each)
+            self._fatal_sources.add(each.source)
             raise
-        error = str(reply["error"])
+        reply = reply if isinstance(reply, dict) else {}  # students' code could have written it
+        error = str(reply.get("error", ""))
         lacking = re.match(r"NameError: name '(\w+)'", error)
-        if reply["elsewhere"] or (lacking and lacking[1] in missing):
+        if reply.get("elsewhere") or (lacking and lacking[1] in missing):
             self.left_out[each] = f"raised {error}"
             return False
         if error:
@@ -154,17 +159,29 @@ class Play:
         except Stopped as stopped:
             check.result, check.stopped = Result(name, "wrong", f"It {stopped}"), True
             raise
-        check.result = with_credit(_judged(name, check.key, reply), stand_ins)
+        check.result = with_credit(_judged(check, reply), stand_ins)
         if check.result:
             self.passed[name] = latest.get(name)
 
 
-def _judged(name: str, key: Judge, reply: Any) -> Result:
+def set_up(box: Sandbox, sources: Sequence[str]) -> str:
+    """Run the instructor's cells, in case the student's were changed. Returns what went wrong."""
+    try:
+        errors = (box.ask(START_SECONDS, "run", each)["error"] for each in sources)
+        return next((f"raised {error}" for error in errors if error), "")
+    except Stopped as stopped:
+        return str(stopped)
+
+
+def _judged(check: Check, reply: Any) -> Result:
+    name = check.exercise.name
     if isinstance(reply, str):
         advice = _WITHOUT_OUTCOMES.get(reply, "")
         return Result(name, "wrong" if advice else "not attempted", advice)
     with HERE:
         try:
-            return key.judge(outcomes_from(reply))
+            check.borrowed = [str(each) for each in reply["borrowed"]]
+            return check.key.judge(outcomes_from(reply["outcomes"]))
         except Exception:  # the reply comes from a process that ran the student's code
+            check.stopped = True
             return Result(name, "wrong", "Its results could not be read.")

@@ -11,9 +11,10 @@ from rlcourse.classroom.grading.marking import Mark
 from rlcourse.classroom.grading.roster import Roster
 from rlcourse.lessons.checking.feedback import Result
 from rlcourse.lessons.checking.questions import Question
-from rlcourse.recording.archive import replacing
 
 FILE, VERSION = "results.json", 1
+LATE = "Handed in late."
+_UNSTEADY = "The same code got another verdict when it was graded again. The first one is kept."
 
 
 @dataclass
@@ -29,6 +30,13 @@ class Grade:
     notes: list[str] = field(default_factory=list)  # for the student too
     flags: list[str] = field(default_factory=list)  # for the instructor alone
     rows: list[int] = field(default_factory=list)  # of the roster; several for a group
+    name: str = ""  # in the roster
+    digest: str = ""  # of the files that were graded
+    accepted: list[str] = field(default_factory=list)  # fingerprints of flags that are settled
+
+    @property
+    def title(self) -> str:
+        return self.name or self.student
 
 
 @dataclass
@@ -39,10 +47,26 @@ class Results:
     grades: list[Grade]
     left_out: dict[str, str] = field(default_factory=dict)  # files that are nobody's, and why
     roster: Roster | None = None
+    seed: int | None = None  # of the checks' inputs
+    checks: str = ""  # a digest of that, and of the instructor's files
 
-    def save(self, folder: Path) -> None:
-        with replacing(folder / FILE) as file:
-            file.write(json.dumps({"version": VERSION, **dataclasses.asdict(self)}).encode())
+    def as_json(self) -> str:
+        return json.dumps({"version": VERSION, **dataclasses.asdict(self)})
+
+    def follow(self, earlier: "Results") -> None:
+        """Take over what must not change when a class is graded again."""
+        before = {each.key: each for each in earlier.grades}
+        for grade in (each for each in self.grades if each.key in before):
+            then = before[grade.key]
+            grade.accepted = then.accepted
+            if earlier.checks not in ("", self.checks) or then.digest not in ("", grade.digest):
+                continue
+            for name in grade.marks.keys() & then.marks.keys():
+                old, new = then.marks[name], grade.marks[name]
+                is_same_code = [*map(tuple, old.code)] == new.code
+                is_other_verdict = bool(old.result) != bool(new.result)
+                if is_same_code and is_other_verdict and old.flags in ([], [_UNSTEADY]):
+                    grade.marks[name] = dataclasses.replace(old, flags=[_UNSTEADY])
 
     @classmethod
     def load(cls, folder: Path) -> "Results":
@@ -57,8 +81,8 @@ class Results:
             return cls(**stored | {"roster": stored["roster"] and Roster(**stored["roster"])})
         except (ValueError, LookupError, TypeError, AttributeError):
             raise ValueError(
-                f"{path} is damaged or of another version. Grade again with --overwrite, which "
-                "keeps your marks."
+                f"{path} is damaged or of another version. Copy marks.csv into a new folder, and "
+                "grade again with that as --out: your marks are kept."
             ) from None
 
 

@@ -1,27 +1,30 @@
-"""A platform's own sheet: who is in it, which column takes the marks, and how it is read back.
+"""A platform's own sheet: who is in it, and which columns take the marks and the comments.
 
 Canvas      the gradebook's export (canvas-lms, lib/gradebook_exporter.rb and _importer.rb)
 Moodle      the grading worksheet (moodle, mod/assign/feedback/offline)
 Blackboard  the Grade Center's download: a row is known by its username, a column by its number
 """
 
-import csv
+import itertools
 import re
-from collections.abc import Mapping
+import shlex
 from dataclasses import dataclass
-from html import escape
 from pathlib import Path
 
 from rlcourse.classroom.grading import sheets
 from rlcourse.classroom.grading.sheets import Row, heading, number
-from rlcourse.machinery.exports import as_text
 
+MOST_ROWS = 20_000
+EXEMPT = ("ex", "n/a", "exempt")
+_NO_MARK = ("", "-", "needs grading", "in progress")
 _WANTED = (
     "Canvas's gradebook export, Moodle's grading worksheet or Blackboard's download: its header "
     'does not begin with "Student" and "ID", and has neither "Identifier" nor "Username"'
 )
 _PARTICIPANT = re.compile(r"\D+(\d+)")  # "Participant 12", in any language
 _BLACKBOARD_COLUMN = re.compile(r"(.*?)\s*(?:\[(.*)\])?\s*\|\s*(\d+)")
+_BLACKBOARD_TOTAL = re.compile(r"\[[^\[\]]*:\s*up to\b[^\[\]]*\]\s*\|", re.IGNORECASE)
+_CANVAS_COLUMN = re.compile(r"(.*?)\s*\((\d+)\)")
 _OTHER_IDS = {"sis user id", "sis login id", "email address", "id number", "username", "student id"}
 
 
@@ -37,7 +40,7 @@ class Roster:
 
     @classmethod
     def read(cls, path: Path, column: str | None = None, scaled: bool = True) -> "Roster":
-        table = sheets.read(path, lambda row, below: bool(_platform(row, below)), _WANTED)
+        table, _ = sheets.read(path, lambda *rows: bool(_platform(*rows)), _WANTED, MOST_ROWS)
         rows = list(table.values())
         platform = _platform(rows[0], rows[1] if len(rows) > 1 else [])
         roster = cls(platform, rows, *_people(platform, rows), scaled=scaled)
@@ -57,6 +60,12 @@ class Roster:
             raise ValueError(f"{path} has {platform}'s header, but no students.")
         roster.column = roster._chosen(path, column)
         roster.most = roster._most(path)
+        if scaled and not roster.most:
+            where = 'a row "Points Possible"' if platform == "Canvas" else "its heading"
+            raise ValueError(
+                f"{path} does not say in {where} what {roster.title!r} is out of, so the totals "
+                "cannot be scaled. Download it again, or pass --unscaled."
+            )
         return roster
 
     def cells(self, name: str) -> list[str]:
@@ -64,25 +73,42 @@ class Roster:
         at = _place(self.rows[0], name)
         return [row[at].strip() if at is not None else "" for row in self.rows]
 
-    def aliases(self, row: int) -> set[str]:
-        """What a file may be called, if it has no platform's name."""
-        found = {self.ids[row], *(self.cells(name)[row] for name in _OTHER_IDS)}
-        return {alias.casefold() for each in found for alias in (each, each.split("@")[0]) if alias}
+    @property
+    def title(self) -> str:
+        return self.rows[0][self.column].strip()
 
-    def write(self, path: Path, marks: Mapping[int, float], comments: Mapping[int, str]) -> None:
-        """With commas and decimal points, which all three read whatever their language."""
-        rows = [list(row) for row in self.rows]
-        for row, mark in marks.items():
-            rows[row][self.column] = sheets.figure(mark)
-        at = _place(rows[0], "feedback comments", "feedback to learner")
-        for row, comment in comments.items() if at is not None else ():
-            assert at is not None
-            text = escape(comment, quote=False).replace("\n", "<br>")  # both show it as HTML
-            if text not in (old := rows[row][at]):
-                rows[row][at] = f"{old}<br>{text}" if old.strip() else as_text(text)
-        quoting = csv.QUOTE_ALL if self.platform == "Blackboard" else csv.QUOTE_MINIMAL
-        # Canvas compares the first heading letter for letter, so there it goes without a mark.
-        sheets.write(path, rows, mark=self.platform != "Canvas", quoting=quoting)
+    def aliases(self) -> dict[str, set[int]]:
+        """The rows, by what a file may be called if it has no platform's name."""
+        found: dict[str, set[int]] = {}
+        for column in (self.ids, *map(self.cells, _OTHER_IDS)):
+            for row, each in enumerate(column):
+                for alias in (each, each.split("@")[0]) if each and self.ids[row] else ():
+                    found.setdefault(alias.casefold(), set()).add(row)
+        return found
+
+    def is_empty(self, row: int, column: int) -> bool:
+        return heading(self.rows[row][column]) in _NO_MARK
+
+    def assignments(self) -> list[int]:
+        """Canvas's and Blackboard's columns of marks, with their totals."""
+        pattern = _CANVAS_COLUMN if self.platform == "Canvas" else _BLACKBOARD_COLUMN
+        return [k for k, name in enumerate(self.rows[0]) if pattern.fullmatch(name.strip())]
+
+    def comments(self) -> int | None:
+        """The column for comments on this assignment."""
+        header = self.rows[0]
+        if self.platform == "Blackboard":
+            end = next((k for k in self.assignments() if k > self.column), len(header))
+            at = _place(header[self.column : end], "feedback to learner")
+            return None if at is None else self.column + at
+        if self.platform == "Canvas":
+            return None
+        at = _place(header, "feedback comments")
+        if at is not None or _place(header, "last modified (grade)") is not None:
+            return at
+        # In any language it is the last, after "Last modified (grade)".
+        before, last = (heading(each).endswith(")") for each in header[-2:])
+        return len(header) - 1 if before and not last else None
 
     def _chosen(self, path: Path, wanted: str | None) -> int:
         header = self.rows[0]
@@ -90,41 +116,58 @@ class Roster:
             if _place(header, "scale") is not None:
                 raise ValueError(f"{path} is graded on a scale. Set the assignment to points.")
             grade = _place(header, "grade")
-            could = [grade] if grade is not None else list(range(1, len(header)))
+            could = [grade] if grade is not None else self._before_a_maximum()
         elif self.platform == "Canvas":
-            could = [k for k, name in enumerate(header) if re.search(r"\(\d+\)\s*$", name)]
-            could = [k for k in could if not re.search(r"read\s+only", self._possible(k), re.I)]
-        else:
-            could = [
-                k for k, name in enumerate(header) if _BLACKBOARD_COLUMN.fullmatch(name.strip())
-            ]
-            could = [k for k in could if "up to" not in header[k].lower()]  # those are totals
+            possible = self._possible()
+            could = [k for k in self.assignments() if "read only" not in heading(possible[k])]
+        else:  # a total has "[Total Pts: up to 20 Score]"
+            could = [k for k in self.assignments() if not _BLACKBOARD_TOTAL.search(header[k])]
         if not could:
             raise ValueError(f"{path} has no assignment's column. Make one, and download it again.")
-        fits, asked = could, heading(wanted or "")
+        fits, named, asked = could, [], heading(wanted or "")
         if wanted is not None:
             names = {k: heading(header[k]) for k in could}
-            fits = [k for k in could if asked in (names[k], *_title_and_number(names[k]))]
-            fits = fits or [k for k in could if asked in names[k]]
+            named = [k for k in could if asked in (names[k], *_title_and_number(names[k]))]
+            fits = named or [k for k in could if asked in names[k]]
         if len(fits) != 1:
             said = f"No column of {path} for marks is called {wanted!r}."
             said = f"Several columns of {path} could take the marks." if fits else said
             listed = "; ".join(repr(header[k].strip()) for k in fits or could)
             raise ValueError(f"{said} Choose with --column, from: {listed}.")
+        cells = (heading(row[fits[0]]) for row, own in zip(self.rows, self.ids, strict=True) if own)
+        if not named and (marked := sum(each not in (*_NO_MARK, *EXEMPT) for each in cells)):
+            name = header[fits[0]].strip()
+            raise ValueError(
+                f"The column {name!r} of {path} has marks already, for {marked} of its students. "
+                "Make a column for this assignment and download the sheet again. Or, to replace "
+                f"those marks, pass --column {shlex.quote(name)}"
+            )
         return fits[0]
 
-    def _possible(self, column: int) -> str:
+    def _before_a_maximum(self) -> list[int]:
+        """Moodle's column for the grade, in any language: the next holds one number throughout."""
+        columns = [set(map(str.strip, each)) for each in zip(*self.rows[1:], strict=True)]
+        return [
+            k
+            for k, (own, following) in enumerate(itertools.pairwise(columns))
+            if len(following) == 1 and number(min(following))
+            if all(each in _NO_MARK or number(each) is not None for each in own)
+        ]
+
+    def _possible(self) -> Row:
         """Canvas says what its columns are out of in a row of their own."""
-        return next((row[column] for row in self.rows if "points possible" in heading(row[0])), "")
+        found = (row for row in self.rows if "points possible" in heading(row[0]))
+        return next(found, [""] * len(self.rows[0]))
 
     def _most(self, path: Path) -> float | None:
         if self.platform == "Canvas":
-            return number(self._possible(self.column))
+            return _maximum(self._possible()[self.column])
         if self.platform == "Blackboard":
-            said = re.search(r"\[[^\]:]*:\s*(\d[\d.,]*)[^\]]*\]\s*\|", self.rows[0][self.column])
-            return number(said[1]) if said else None
-        at = _place(self.rows[0], "maximum grade") or self.column + 1  # it follows the grade
-        found = {number("".join(row[at : at + 1])) for row in self.rows[1:]} - {None}
+            said = re.search(r"\[[^\]:]*:\s*(\d[\d.,]*)[^\]]*\]\s*\|", self.title)
+            return _maximum(said[1]) if said else None
+        at = _place(self.rows[0], "maximum grade")
+        at = self.column + 1 if at is None else at  # it follows the grade
+        found = {_maximum("".join(row[at : at + 1])) for row in self.rows[1:]} - {None}
         if len(found) != 1:
             raise ValueError(f"Column {at + 1} of {path} must hold the one maximum grade.")
         return found.pop()
@@ -150,6 +193,8 @@ def _people(platform: str, rows: list[Row]) -> tuple[list[str], list[str]]:
         ids, names = [row[at] for row in body], [", ".join(row[:at]) for row in body]
     elif platform == "Moodle":
         at, name = _place(header, "identifier") or 0, _place(header, "full name")
+        if name is None and any("@" in cell for row in body for cell in row[2:5]):
+            name = at + 1  # with email addresses, marking is not anonymous
         ids = [found[1] if (found := _PARTICIPANT.fullmatch(row[at])) else "" for row in body]
         names = [row[at] if name is None else row[name] for row in body]
     else:
@@ -162,6 +207,14 @@ def _people(platform: str, rows: list[Row]) -> tuple[list[str], list[str]]:
     return ["", *ids], ["", *names]
 
 
+def _maximum(cell: str) -> float | None:
+    """
+    >>> _maximum("1,000"), _maximum("12,50")
+    (1000.0, 12.5)
+    """
+    return number(re.sub(r"^\s*([1-9]),(\d{3})\s*$", r"\1\2", cell))
+
+
 def _place(header: Row, *names: str) -> int | None:
     return next((k for k, cell in enumerate(header) if heading(cell) in names), None)
 
@@ -169,4 +222,4 @@ def _place(header: Row, *names: str) -> int | None:
 def _title_and_number(name: str) -> tuple[str, ...]:
     if found := _BLACKBOARD_COLUMN.fullmatch(name):
         return found[1], found[3]
-    return found.groups() if (found := re.fullmatch(r"(.*?)\s*\((\d+)\)", name)) else ()
+    return found.groups() if (found := _CANVAS_COLUMN.fullmatch(name)) else ()

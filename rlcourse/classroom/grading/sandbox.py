@@ -1,13 +1,10 @@
-"""A process and a temporary folder for each submission, under a time and a memory limit.
+"""A confined process and a folder of its own for each submission, under limits."""
 
-This contains accidents, not attacks: the code runs with the rights of whoever grades.
-"""
-
+import ast
 import contextlib
-import json
 import os
-import pickle
 import queue
+import socket
 import subprocess
 import sys
 import tempfile
@@ -15,149 +12,184 @@ import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import cloudpickle
-import psutil
+import matplotlib
 
-from rlcourse.classroom.grading.in_kernel import BEGIN, ENDED, REPLY, REQUEST
+from rlcourse.classroom.grading import confinement
+from rlcourse.classroom.grading.channel import Channel, Stopped
+from rlcourse.classroom.grading.confinement import Policy
+from rlcourse.classroom.grading.usage import Usage
 
 FORKS = sys.platform == "linux"  # macOS's libraries do not survive a fork, and Windows has none
 START_SECONDS = 600  # for the imports, and for the instructor's own cells
-_GONE = psutil.Error, OSError  # psutil passes on some of Windows's errors about a dying process
-_MOST_REPLY = 50_000_000  # bytes
-_SETTINGS = {
-    "RLCOURSE_MAX_STEPS": "200",  # in case an answer depends on a run
-    "MPLBACKEND": "agg",
-    **dict.fromkeys(("TF_NUM_INTRAOP_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"),
-}
+_INTERVAL = 0.1  # seconds between two measurements of what a submission uses
 
 
-class Stopped(Exception):
-    """The submission's process is gone. The message says why."""
+class NotStarted(ValueError):
+    """No process could be made ready for a submission."""
 
 
 class Sandbox:
     """Runs one submission at a time, each in a `fresh` process that has done the `imports`."""
 
-    def __init__(self, imports: Sequence[str], megabytes: float, stop: threading.Event) -> None:
-        self.megabytes, self.stop = megabytes, stop
-        self._temporary = tempfile.TemporaryDirectory(
-            prefix="rlcourse-", ignore_cleanup_errors=True
-        )
-        self.folder = Path(self._temporary.name)
-        (self.folder / "settings").write_bytes(pickle.dumps((list(imports), FORKS, os.getpid())))
-        self.family: set[psutil.Process] = set()  # the submission's processes
-        self._start()
+    def __init__(self, imports: Sequence[str], policy: Policy, stop: threading.Event) -> None:
+        self.imports, self.policy, self.stop = imports, policy, stop
+        self._closing = contextlib.ExitStack()
+        self.folder = self._closing.enter_context(_temporary())
+        self.folder.chmod(0o700 if policy.user is None else 0o711)
+        self.readable, self.packages = confinement.readable(), Path(__file__).parents[3]
+        if policy.confined:  # links let Python find these without listing the folders they are in
+            self.packages = self.folder / "packages"
+            self.packages.mkdir()
+            self.packages.chmod(0o755)
+            for path in confinement.packages_elsewhere(_imported(imports), self.readable):
+                (self.packages / path.name).symlink_to(path.resolve())
+            self.readable += [self.packages, *self.packages.iterdir()]
+        # Without its list of fonts, matplotlib would search for them again in every submission.
+        lists = Path(matplotlib.get_cachedir()).glob("fontlist-*.json")
+        self._fonts = {f".matplotlib/{each.name}": each.read_bytes() for each in lists}
+        self._usage: Usage | None = None
+        if FORKS:
+            self._start_host()
 
-    def _start(self) -> None:
-        self.host = subprocess.Popen(
-            [sys.executable, "-P", "-m", "rlcourse.classroom.grading.in_kernel", str(self.folder)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            bufsize=0,
-            env=os.environ | _SETTINGS | {"IPYTHONDIR": str(self.folder)},
-        )
-        self.heard: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-        threading.Thread(target=_listen, args=(self.host.stdout, self.heard), daemon=True).start()
+    def close(self) -> None:
+        self._closing.close()
 
     @contextlib.contextmanager
     def fresh(self, files: Mapping[str, bytes]) -> Iterator[None]:
         """A new process, in a new folder that holds these files."""
-        if self.host.poll() is not None:
-            self._start()
-        with tempfile.TemporaryDirectory(dir=self.folder, ignore_cleanup_errors=True) as work:
-            for name, data in files.items():
-                with contextlib.suppress(OSError):  # not every name is allowed everywhere
-                    Path(work, name).write_bytes(data)
-            self.family, self.ended = set(), False
-            try:
-                self._say(BEGIN)
+        with _temporary(self.folder) as home:
+            self._fill(home, files)
+            self._usage, self._measured = None, time.monotonic()
+            variables = confinement.environment(home, self.packages)
+            readable = self.readable if self.policy.confined else None
+            with self._forked() if FORKS else self._spawned(home) as self._channel:
                 try:
-                    self.family = {psutil.Process(self.ask(START_SECONDS, "enter", work))}
+                    pid = self.ask(START_SECONDS, "enter", variables, readable, self.policy.user)
                 except Stopped as stopped:
-                    raise ValueError(
-                        f"The process that runs submissions {stopped}. Run `rlcourse doctor`."
-                    ) from None
+                    pid = str(stopped)
+                if isinstance(pid, str):
+                    raise NotStarted(
+                        f"The process that runs submissions {pid}. Run `rlcourse doctor`."
+                    )
+                self._usage = Usage(pid, home, self.policy.megabytes)
                 yield
-            finally:
-                self._end()
 
     def ask(self, seconds: float, *request: Any) -> Any:
         """Have `in_kernel` carry out a request. Raises Stopped if that ends the process."""
-        reply, deadline = self.folder / "reply", time.monotonic() + seconds
-        reply.unlink(missing_ok=True)
-        (self.folder / "request").write_bytes(cloudpickle.dumps(request))
-        self._say(REQUEST)
-        while (said := self._hear(0.1)) is None:
+        deadline = time.monotonic() + seconds
+        self._channel.requests.put(cloudpickle.dumps(request))
+        while True:
+            try:
+                reply = self._channel.replies.get(timeout=_INTERVAL)
+            except queue.Empty:
+                reply = None
+            if self._usage and time.monotonic() > self._measured + _INTERVAL:
+                excess, self._measured = self._usage.excess(), time.monotonic()
+            else:
+                excess = self._usage.excess_on_disk() if self._usage else ""
+            if excess:
+                raise Stopped(excess)
+            if isinstance(reply, Stopped):
+                raise reply
+            if reply is not None:
+                return reply
             if time.monotonic() > deadline or self.stop.is_set():
                 raise Stopped(f"ran for more than {seconds:g} s; is there an endless loop?")
-            if self._memory() > self.megabytes * 1e6:
-                raise Stopped(f"used more than {self.megabytes:g} MB of memory")
-        with contextlib.suppress(OSError, ValueError, RecursionError):
-            if said == REPLY and reply.stat().st_size > _MOST_REPLY:
-                raise Stopped("returned far too large a result")
-            if said == REPLY:
-                return json.loads(reply.read_text())
-        raise Stopped("ended or crashed the Python process")
 
-    def close(self) -> None:
-        self._end_host()
-        self._temporary.cleanup()
+    def _fill(self, home: Path, files: Mapping[str, bytes]) -> None:
+        for name, data in {**files, **self._fonts}.items():
+            path = Path(os.path.normpath(home / name))
+            with contextlib.suppress(OSError, ValueError):  # not every name is allowed everywhere
+                if path.is_relative_to(home):
+                    path.parent.mkdir(parents=True, exist_ok=True)
+                    path.write_bytes(data)
+        if self.policy.user is not None:
+            for path in [home, *home.rglob("*")]:
+                os.chown(path, self.policy.user, self.policy.user)
 
-    def _say(self, word: bytes) -> None:
-        assert self.host.stdin is not None
-        with contextlib.suppress(OSError):  # that the host has gone will be heard
-            self.host.stdin.write(word)
+    def _start(self, mode: str, home: Path, stdin: int, stdout: int) -> "subprocess.Popen[bytes]":
+        command = [sys.executable, "-P", "-m", f"{__package__}.host", mode, *self.imports]
+        if self.policy.confined and sys.platform == "darwin":
+            command = [*confinement.on_macos(home, self.readable), *command]
+        return subprocess.Popen(
+            command,
+            stdin=stdin,
+            stdout=stdout,
+            stderr=subprocess.DEVNULL,
+            cwd=home,
+            env=confinement.environment(home, self.packages),
+            start_new_session=True,
+        )
 
-    def _hear(self, seconds: float) -> bytes | None:
+    def _start_host(self) -> None:
+        home = self._closing.enter_context(_temporary(self.folder))
+        self._fill(home, {})
+        self._control, theirs = socket.socketpair()
+        with theirs:
+            self._host = self._start("fork", home, theirs.fileno(), subprocess.DEVNULL)
+        self._closing.enter_context(self._control)
+        self._closing.callback(self._host.wait)
+        self._closing.callback(self._host.kill)
+
+    @contextlib.contextmanager
+    def _forked(self) -> Iterator[Channel]:
+        if self._host.poll() is not None:
+            self._start_host()
+        (hear, ask), (listen, tell) = os.pipe(), os.pipe()
+        with contextlib.suppress(OSError):  # if the host has gone, the first request says so
+            socket.send_fds(self._control, [b"."], [hear, tell])
+        os.close(hear)
+        os.close(tell)
+        channel = Channel(os.fdopen(ask, "wb"), os.fdopen(listen, "rb"))
         try:
-            said = self.heard.get(timeout=seconds)
-        except queue.Empty:
-            return None
-        self.ended = self.ended or said == ENDED
-        return said
+            yield channel
+        finally:
+            if self._usage is None:  # the host may still be importing
+                self._host.kill()
+            elif not self.policy.confined:  # a process may then have left the group
+                self._usage.kill()
+            try:
+                self._control.send(b".")  # the host ends the process group, and says so
+                is_alive = bool(self._control.recv(1))
+            except OSError:
+                is_alive = False
+            if not is_alive:
+                self._host.wait()
+                if self._usage:
+                    self._usage.kill()
+            channel.close()
 
-    def _memory(self) -> int:
-        total = 0
-        for process in self._with_children():
-            with contextlib.suppress(*_GONE):
-                total += process.memory_info().rss
-        return total
-
-    def _with_children(self) -> set[psutil.Process]:
-        for process in list(self.family):
-            with contextlib.suppress(*_GONE):
-                self.family.update(process.children(recursive=True))
-        return self.family
-
-    def _end(self) -> None:
-        _kill(self._with_children())
-        while FORKS and self.family and not self.ended and self._hear(10):
-            pass
-        if not self.ended:
-            self._end_host()
-
-    def _end_host(self) -> None:
-        if self.host.poll() is None:
-            with contextlib.suppress(*_GONE):
-                _kill(set(psutil.Process(self.host.pid).children(recursive=True)))
-            self.host.kill()
-        self.host.wait()
-        assert self.host.stdin is not None
-        self.host.stdin.close()
-
-
-def _listen(stream: IO[bytes], heard: "queue.SimpleQueue[bytes]") -> None:
-    with stream:
-        while said := stream.read(1):
-            if said in (REPLY, ENDED):
-                heard.put(said)
-    heard.put(b"")
-
-
-def _kill(processes: set[psutil.Process]) -> None:
-    for process in processes:
-        with contextlib.suppress(*_GONE):
+    @contextlib.contextmanager
+    def _spawned(self, home: Path) -> Iterator[Channel]:
+        process = self._start("serve", home, subprocess.PIPE, subprocess.PIPE)
+        assert process.stdin and process.stdout
+        channel = Channel(process.stdin, process.stdout)
+        try:
+            yield channel
+        finally:
+            if self._usage:
+                self._usage.kill()
             process.kill()
+            process.wait()
+            channel.close()
+
+
+def _imported(statements: Sequence[str]) -> set[str]:
+    """The top-level packages that a submission needs: the course, and those in these imports."""
+    nodes = [node for each in statements for node in ast.parse(each).body]
+    names = [node.module or "" for node in nodes if isinstance(node, ast.ImportFrom)]
+    names += [each.name for node in nodes if isinstance(node, ast.Import) for each in node.names]
+    return {"rlcourse", *(name.partition(".")[0] for name in names if name)}
+
+
+@contextlib.contextmanager
+def _temporary(parent: Path | None = None) -> Iterator[Path]:
+    folder = tempfile.TemporaryDirectory(prefix="rlcourse-", dir=parent, ignore_cleanup_errors=True)
+    try:
+        yield Path(folder.name).resolve()
+    finally:
+        with contextlib.suppress(RecursionError):  # folders within folders, a thousand deep
+            folder.cleanup()

@@ -1,11 +1,12 @@
 """The grader's marks and the instructor's, put together."""
 
-from rlcourse.classroom.grading.entries import FILE, Entries, fingerprint
+from rlcourse.classroom.grading.entries import FILE, Entries, digest, fingerprint
 from rlcourse.classroom.grading.results import Grade, Results
 
 
 class Scores:
-    """The instructor's mark for an item replaces the grader's, and settles its flags."""
+    """The instructor's mark for an item replaces the grader's, and settles its flags. So does
+    accepting them."""
 
     def __init__(self, results: Results, entries: Entries) -> None:
         self.results, self.entries = results, entries
@@ -29,7 +30,7 @@ class Scores:
                         f'Lower it, or raise "out of" in {FILE}' if self.open(item) else "Lower it"
                     )
                     raise ValueError(
-                        f"{grade.student} is given {mark:g} for {item}, which is out of {most:g}. "
+                        f"{grade.title} is given {mark:g} for {item}, which is out of {most:g}. "
                         f"{fix}, and run `rlcourse mark`."
                     )
 
@@ -40,7 +41,11 @@ class Scores:
     def automatic(self, grade: Grade, item: str) -> float | None:
         if item in grade.marks:
             return self.worth[item] if grade.marks[item].result else 0
-        return None if item in grade.written else 0
+        return None if item in grade.written or self.possible_answers(grade) else 0
+
+    def possible_answers(self, grade: Grade) -> list[str]:
+        """Where a question seems unanswered, the answer may be in any of the student's text."""
+        return [*grade.other_text, *grade.written.values()]
 
     def points(self, grade: Grade, item: str) -> float | None:
         """None for an answer that waits to be marked."""
@@ -54,21 +59,36 @@ class Scores:
         return [item for item in self.counted if self.points(grade, item) is None]
 
     def item_flags(self, grade: Grade, item: str) -> list[str]:
-        entry = self.entries.of(grade, item)
-        if entry.mark is None:
-            return grade.marks[item].flags if item in grade.marks else []
-        changed = f'The answer has changed since you marked it. To accept, empty "seen" in {FILE}.'
-        return [changed] * (entry.seen != fingerprint(grade, item))
+        """Those that are not settled. The empty item stands for the submission as a whole."""
+        entry, flags = self.entries.of(grade, item), grade.flags
+        if entry.mark is not None:
+            unanswered = item in self.questions and item not in grade.written
+            # Older sheets have the digest of nothing for a question without an answer.
+            same = entry.seen == fingerprint(grade, item) or (unanswered and entry.seen == digest())
+            flags = [] if same else ["The answer has changed since you marked it."]
+        elif item:
+            flags = grade.marks[item].flags if item in grade.marks else []
+        return [each for each in flags if _token(grade, item, each) not in grade.accepted]
 
     def flags(self, grade: Grade) -> list[str]:
         own = [f"{item}: {flag}" for item in self.worth for flag in self.item_flags(grade, item)]
-        return [*grade.flags, *own]
+        return [*self.item_flags(grade, ""), *own]
+
+    def accept(self, grade: Grade) -> None:
+        """Settle a student's flags, until the work that they are about changes."""
+        flags = [
+            (item, each) for item in ("", *self.worth) for each in self.item_flags(grade, item)
+        ]
+        grade.accepted += [_token(grade, *each) for each in flags]
 
     def comments(self, grade: Grade) -> str:
         entries = {item: self.entries.of(grade, item) for item in self.worth}
         return "\n".join(f"{item}: {e.comment}" for item, e in entries.items() if e.comment)
 
-    def has_a_mark(self, grade: Grade) -> bool:
-        """Otherwise nothing of the assignment was found, and a 0 would be a guess."""
-        entered = (self.entries.of(grade, item).mark is not None for item in self.worth)
-        return bool(grade.graded) or any(entered)
+    def is_final(self, grade: Grade) -> bool:
+        """Only such a total is uploaded."""
+        return not self.flags(grade) and not self.waiting(grade)
+
+
+def _token(grade: Grade, item: str, flag: str) -> str:
+    return digest(item, flag, fingerprint(grade, item) if item else grade.digest)

@@ -2,48 +2,76 @@
 
 import csv
 import io
+import itertools
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from bs4 import UnicodeDammit
+import chardet
 
-from rlcourse.recording.archive import replacing
+from rlcourse.machinery import exports
 
-MOST_BYTES = 50_000_000
+MOST_BYTES, MOST_CELLS = 50_000_000, 5_000_000
 Row = list[str]
+# A spreadsheet that splits at semicolons or tabs starts a cell after each, and after a line end.
+_NEW_CELL, _FORMULA = r"(?<=[;\t\r\n])", r"(?=['\" ]*[=+\-@＝＋－＠])"
 
 
-def read(path: Path, is_header: Callable[[Row, Row], bool], wanted: str) -> dict[int, Row]:
-    """The header and the rows under it that are not empty, all equally long, by their numbers in
-    a spreadsheet. `is_header` is given a row and the next."""
+class Sheet(NamedTuple):
+    rows: dict[int, Row]  # the header and those under it, by their numbers in a spreadsheet
+    title: list[Row]  # those above the header
+
+
+def read(path: Path, is_header: Callable[[Row, Row], bool], wanted: str, most_rows: int) -> Sheet:
+    """Empty rows are left out, and the rest are equally long. `is_header` is given a row and the
+    next."""
     if not path.is_file():
         raise FileNotFoundError(f"There is no file {path}.")
     if path.stat().st_size > MOST_BYTES:
         raise ValueError(f"{path} is larger than {MOST_BYTES // 1_000_000} MB. Is it the sheet?")
     if (data := path.read_bytes()).startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise ValueError(f'{path} is a workbook or a zip. Save the sheet as "CSV UTF-8".')
-    text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    text = _decoded(path, data)
     csv.field_size_limit(MOST_BYTES)
     for separator in ",;\t|":
-        reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, strict=True)
-        rows, trouble = [], ""
-        try:
-            for number, row in enumerate(reader, 1):
-                rows += [(number, row)] if any(map(str.strip, row)) else []
-        except csv.Error:
-            trouble = (
-                f"{path} has a quotation mark out of place, at or above line {reader.line_num}."
-            )
-        for k, (_, row) in enumerate(rows[:20]):
-            if is_header(row, rows[k + 1][1] if k + 1 < len(rows) else []):
-                if trouble:
-                    raise ValueError(f"{trouble} Download or save it again.")
-                return _table(path, rows[k:])
+        if text.count(separator) > 4 * MOST_CELLS:
+            break
+        top = list(itertools.islice(_rows(path, text, separator, strict=False), 21))
+        for k, (_, row) in enumerate(top[:20]):
+            if is_header(row, top[k + 1][1] if k + 1 < len(top) else []):
+                every = _rows(path, text, separator, strict=True)
+                rows = list(itertools.islice(every, k, k + most_rows + 2))
+                if len(rows) > most_rows + 1 or len(rows) * len(row) > MOST_CELLS:
+                    raise ValueError(
+                        f"{path} has more than {most_rows:,} rows or {MOST_CELLS:,} cells. Use a "
+                        "sheet with only this class and this assignment."
+                    )
+                return Sheet(_table(path, rows), [above for _, above in top[:k]])
     raise ValueError(f"{path} is not {wanted}.")
+
+
+def _decoded(path: Path, data: bytes) -> str:
+    # Among many cells of ASCII, which tell nothing, chardet would overlook the few that do.
+    cells = (each[0] for each in re.finditer(rb'[^,;"\t\r\n]+', data))
+    telling = b" ".join(each for each in cells if not each.isascii())
+    try:
+        return data.decode(chardet.detect(telling)["encoding"] or "utf-8")
+    except (UnicodeError, LookupError):
+        raise ValueError(f'{path} cannot be read as text. Save it as "CSV UTF-8".') from None
+
+
+def _rows(path: Path, text: str, separator: str, strict: bool) -> Iterator[tuple[int, Row]]:
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, strict=strict)
+    try:
+        yield from (each for each in enumerate(reader, 1) if any(map(str.strip, each[1])))
+    except csv.Error:
+        raise ValueError(
+            f"{path} has a quotation mark out of place, at or above line {reader.line_num}. "
+            "Download or save it again."
+        ) from None
 
 
 def _table(path: Path, rows: list[tuple[int, Row]]) -> dict[int, Row]:
@@ -65,25 +93,35 @@ def heading(cell: str) -> str:
 
 def number(cell: str) -> float | None:
     """
-    >>> number(" 1.5"), number("1,5"), number("1,000.00"), number("EX")
-    (1.5, 1.5, 1000.0, None)
+    >>> number(" 1.5"), number("1,5"), number("1,000.00"), number("2.5E+01"), number("EX")
+    (1.5, 1.5, 1000.0, 25.0, None)
     """
-    if not re.fullmatch(r"[+-]?(\d+([.,]\d{3})*[.,]?\d*|[.,]\d+)", cell := cell.strip()):
+    cell, e, exponent = unicodedata.normalize("NFKC", cell).strip().upper().partition("E")
+    if not re.fullmatch(r"[+-]?(\d+([.,]\d{3})*[.,]?\d*|[.,]\d+)(E[+-]\d+)?", cell + e + exponent):
         return None
     whole, _, fraction = re.sub(r"[.,](?=.*[.,])", "", cell).replace(",", ".").partition(".")
-    return value if math.isfinite(value := float(f"{whole}.{fraction}0")) else None
+    return value if math.isfinite(value := float(f"{whole}.{fraction}0{e}{exponent}")) else None
 
 
 def figure(value: float) -> str:
     return f"{value:.2f}".rstrip("0").rstrip(".")
 
 
-def write(path: Path, rows: Iterable[Sequence[Any]], mark: bool = True, **dialect: Any) -> None:
+def as_text(cell: str) -> str:
+    """With an apostrophe wherever a spreadsheet could begin a formula.
+
+    >>> as_text("=1;=2"), as_typed("'=1;'=2")
+    ("'=1;'=2", '=1;=2')
+    """
+    return exports.as_text(re.sub(_NEW_CELL + _FORMULA, "'", cell))
+
+
+def as_typed(cell: str) -> str:
+    cell = cell[1:] if cell == exports.as_text(cell[1:]) != cell[1:] else cell
+    return re.sub(f"{_NEW_CELL}'{_FORMULA}", "", cell)
+
+
+def as_csv(rows: Iterable[Sequence[Any]], mark: bool = True, **dialect: Any) -> str:
     """With `mark`, a byte order mark tells Excel that it is UTF-8."""
-    csv.writer(text := io.StringIO(), **dialect).writerows(rows)
-    put(path, "\ufeff" * mark + text.getvalue())
-
-
-def put(path: Path, text: str) -> None:
-    with replacing(path) as file:
-        file.write(text.encode(errors="replace"))
+    csv.writer(written := io.StringIO(), **dialect).writerows(rows)
+    return ("\ufeff" if mark else "") + written.getvalue()

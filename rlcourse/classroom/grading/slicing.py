@@ -3,21 +3,50 @@
 A statement is *needed* if the check reads what it wrote, directly or through others. One that only
 *may matter* is run too, but gets little time: it shares a needed statement's cell, mentions an
 object that can be changed, or is overwritten by a statement that might fail.
+
+The analysis can take cubic time, so it has a budget. Past that, all the student's own code is run.
 """
 
+import contextlib
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 
 from rlcourse.classroom.grading.statements import Statement
 
 Slice = dict[Statement, bool]  # whether it is needed
+_MOST_STEPS = 3_000_000  # for one notebook, which is about a second
+
+
+class _OverBudget(Exception):
+    pass
 
 
 class Slicer:
     """`given` are the statements of the instructor's set-up, which has always been run."""
 
     def __init__(self, statements: Sequence[Statement], given: Sequence[Statement] = ()) -> None:
-        self.statements = statements
+        self.statements, self.steps = statements, 0
+        with contextlib.suppress(_OverBudget):
+            self._index(given)
+
+    @property
+    def gave_up(self) -> bool:
+        return self.steps > _MOST_STEPS
+
+    def above(self, place: int, names: Collection[str]) -> Slice:
+        """For a check that stands before statement number `place`, and reads these names."""
+        with contextlib.suppress(_OverBudget):
+            return self._above(place, names)
+        own = (e for e in self.statements[:place] if (e.plain or not e.shown) and not e.checks)
+        return dict.fromkeys(own, True)
+
+    def _spend(self, steps: int) -> None:
+        self.steps += steps
+        if self.gave_up:
+            raise _OverBudget
+
+    def _index(self, given: Sequence[Statement]) -> None:
+        statements = self.statements
         self.binders: dict[str, list[Statement]] = defaultdict(list)
         for each in (*given, *statements):
             for name in each.binds:
@@ -34,13 +63,14 @@ class Slicer:
             for name in each.binds | changed:
                 self.writers[name].append(each)
 
-    def above(self, place: int, names: Collection[str]) -> Slice:
-        """For a check that stands before statement number `place`, and reads these names."""
+    def _above(self, place: int, names: Collection[str]) -> Slice:
+        self._spend(place)
         needed = self._sources({(n, place, place) for n in (*names, "*")}, lambda e: e.replaces)
         own = [e for e in self.statements[:place] if not e.shown and not e.checks]
         found, size = set(needed), -1
         while len(found) > size:
             size = len(found)
+            self._spend(place + sum(len(self.reach[each]) for each in own))
             used = set(names).union(*(e.binds | e.reads | e.reads_later for e in found))
             ends = {e.cell: e.place for e in sorted(found, key=lambda e: e.place) if not e.shown}
             anything = any(e.unforeseeable and not e.shown for e in found)
@@ -66,6 +96,7 @@ class Slicer:
         while pending:
             name, read_at, called_at = pending.pop()
             for each in reversed(self.writers.get(name, ())):
+                self._spend(1 if each.place >= read_at else 4 + len(each.reads | each.reads_later))
                 if each.place >= read_at:
                     continue
                 found.add(each)
@@ -78,6 +109,7 @@ class Slicer:
         return found
 
     def _certain(self, statement: Statement) -> bool:
+        self._spend(statement.place // 4)
         before = (e for e in self.statements[: statement.place + 1] if e.cell == statement.cell)
         return all(each.plain for each in before) and not statement.imports
 
@@ -87,6 +119,7 @@ class Slicer:
         while pending:
             for binder in self.binders.get(pending.pop(), ()):
                 more = binder.reads_later | (frozenset() if binder.defines else binder.reads)
+                self._spend(2 + len(more))
                 pending += more - names
                 names |= more
         return names

@@ -1,6 +1,7 @@
 """A notebook as a list of top-level statements, each with the names that it reads and writes."""
 
 import ast
+import contextlib
 import functools
 import re
 import symtable
@@ -13,7 +14,15 @@ from IPython.core.inputtransformer2 import TransformerManager
 from rlcourse.classroom.grading.cells import Cell
 
 Names = frozenset[str]
+# The magics that are run. Others, such as %pip and %timeit, and !commands do nothing.
+MAGICS = {"time", "prun", "run", "reset", "reset_selective", "xdel", "writefile", "file"}
+_SKIPPED = re.compile(r"get_ipython\(\)\.(?:run_(line|cell)_magic|system|getoutput)\(['\"](.*)")
+_NO_EFFECT = re.compile(
+    r"(matplotlib|timeit|config|autoreload|(re)?load_ext', 'autoreload|whos?|pinfo2?"
+    r"|ls|pwd|echo|cat|nvidia-smi)\b[^>|;&]*"
+)
 _DEFINITIONS = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
+_UNWRITTEN = {"NotImplementedError"}
 _WRAPPERS = re.compile(r"\s*%%(?:time|capture|prun)\b(?!it).*\n")  # these just run their cell
 # Calls that can change any name, or how a library behaves.
 _UNFORESEEABLE = re.compile(
@@ -40,6 +49,7 @@ class Statement:
     replaces: bool = False  # if it runs, what it binds has no trace of the past
     plain: bool = False  # a function, import or constant: it holds no state, and cannot well fail
     unforeseeable: bool = False
+    skipped: str = ""  # a magic or command in it that the grader does not run, and that may matter
     syntax_error: str = ""  # in its cell, so that a kernel would run none of that cell
     cell: int = 0  # from 1
     place: int = 0  # among all the notebook's statements
@@ -68,13 +78,13 @@ def statements_in(cells: Sequence[Cell], original: Sequence[Cell] = ()) -> list[
 def _of_cell(source: str) -> tuple[Statement, ...]:
     while wrapper := _WRAPPERS.match(source):
         source = source[wrapper.end() :]
-    try:
-        source = TransformerManager().transform_cell(source)  # %magics and !commands
-    except Exception:  # it is not Python even with those allowed; parsing says where
-        source = source.replace("\0", "")
-    whole = _parsed(source)
-    if not isinstance(whole, SyntaxError):
-        return tuple(_statement(source, node) for node in whole)
+    if not isinstance(whole := _parsed(source), SyntaxError):
+        return tuple(_statements(source, whole))
+    if _can_be_transformed(source):
+        with contextlib.suppress(Exception):  # it is not IPython either; parsing says where
+            source = TransformerManager().transform_cell(source)  # %magics and !commands
+    if not isinstance(whole := _parsed(source), SyntaxError):
+        return tuple(_statements(source, whole))
 
     error, found = f"a syntax error ({whole.msg}): {(whole.text or '').strip()[:200]}", []
     for piece in re.split(r"(?m)^(?![\s#)\]}]|(?:else|elif|except|finally)\b)", source):
@@ -83,7 +93,7 @@ def _of_cell(source: str) -> tuple[Statement, ...]:
             names |= frozenset(re.findall(r"(?m)^(\w+)\s*=", piece))
             found.append(Statement(piece.rstrip(), names))
         else:
-            found += [_statement(piece, node) for node in nodes]
+            found += _statements(piece, nodes)
     return tuple(replace(each, syntax_error=error) for each in found)
 
 
@@ -97,10 +107,22 @@ def _parsed(source: str) -> list[ast.stmt] | SyntaxError:
         return SyntaxError(str(error))
 
 
-def _statement(cell: str, node: ast.stmt) -> Statement:
-    source = ast.get_source_segment(cell, node) or ""
-    if decorators := getattr(node, "decorator_list", ()):
-        source = "\n".join(cell.split("\n")[decorators[0].lineno - 1 : node.end_lineno])
+def _can_be_transformed(source: str) -> bool:
+    """IPython reads the whole cell again for each magic in it."""
+    return len(re.findall(r"(?m)(?:^|=)[ \t]*[%!?/,;]|\?$", source)) * len(source) < 500_000
+
+
+def _statements(cell: str, nodes: list[ast.stmt]) -> Iterator[Statement]:
+    lines = cell.encode(errors="replace").splitlines(keepends=True)  # as `ast` counts
+    for node in nodes:
+        decorators = getattr(node, "decorator_list", ())
+        own = lines[(decorators[0] if decorators else node).lineno - 1 : node.end_lineno]
+        own[-1] = own[-1][: node.end_col_offset]
+        own[0] = own[0][0 if decorators else node.col_offset :]
+        yield _statement(b"".join(own).decode(), node)
+
+
+def _statement(source: str, node: ast.stmt) -> Statement:
     timed = list(_timed(node))
     outer = [each for top in (node, *timed) for each in _outside_functions(top)]
     inner = [each for top in (node, *timed) for each in ast.walk(top)]
@@ -127,7 +149,16 @@ def _statement(cell: str, node: ast.stmt) -> Statement:
         replaces=simple or imports or isinstance(node, _DEFINITIONS),
         plain=imports or ((function or simple) and all(map(_holds_nothing, outer))),
         unforeseeable=bool(_UNFORESEEABLE.search(source)),
+        skipped=next(_skipped(source), ""),
     )
+
+
+def _skipped(source: str) -> Iterator[str]:
+    for kind, rest in _SKIPPED.findall(source):
+        word = re.split(r"['\"\s]", rest)[0]
+        is_run = kind and word in MAGICS
+        if not is_run and (kind == "cell" or not _NO_EFFECT.fullmatch(rest)):
+            yield {"line": "%", "cell": "%%", "": "!"}[kind] + word
 
 
 def _timed(node: ast.stmt) -> Iterator[ast.stmt]:
@@ -190,7 +221,7 @@ def _told(nodes: list[ast.AST]) -> set[str]:
     }
 
 
-def _root(node: ast.AST) -> set[str]:
+def _root(node: ast.AST | None) -> set[str]:
     while isinstance(node, ast.Subscript | ast.Attribute):
         node = node.value
     return {node.id} if isinstance(node, ast.Name) else set()
@@ -202,9 +233,10 @@ def _checks(nodes: list[ast.AST]) -> Iterator[tuple[str, str]]:
         if not isinstance(each, ast.Call) or getattr(each.func, "attr", "") != "check":
             continue
         given = [*each.args, *(k.value for k in each.keywords if k.arg == "function")]
-        named = re.search(r"\bexercise\('(\w+)'\)\.check$", ast.unparse(each.func))
-        if given and (named or isinstance(given[0], ast.Name)):
-            yield named[1] if named else ast.unparse(given[0]), ast.unparse(given[0])
+        with contextlib.suppress(RecursionError):
+            named = re.search(r"\bexercise\('(\w+)'\)\.check$", ast.unparse(each.func))
+            if given and (named or isinstance(given[0], ast.Name)):
+                yield named[1] if named else ast.unparse(given[0]), ast.unparse(given[0])
 
 
 def _holds_nothing(node: ast.AST) -> bool:
@@ -218,6 +250,8 @@ def _is_blank(function: ast.FunctionDef) -> bool:
     return all(
         isinstance(line, ast.Pass)
         or (isinstance(line, ast.Expr) and isinstance(line.value, ast.Constant))
-        or ast.unparse(line).startswith("raise NotImplementedError")
+        or (
+            isinstance(line, ast.Raise) and _root(getattr(line.exc, "func", line.exc)) == _UNWRITTEN
+        )
         for line in function.body
     )

@@ -1,30 +1,37 @@
 """Grade submissions. Students' code runs in a sandbox; solutions and verdicts stay out here."""
 
 import contextlib
+import hashlib
 import queue
+import re
 import threading
+import zlib
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from rlcourse.classroom import handout
+from rlcourse.classroom import colab, data_files, handout, secrecy, sources
 from rlcourse.classroom.assignment import Course
+from rlcourse.classroom.grading import beside, canaries
 from rlcourse.classroom.grading.cells import Cell, cells_of
 from rlcourse.classroom.grading.choosing import Choice, choose, lessons_of
+from rlcourse.classroom.grading.confinement import Policy
 from rlcourse.classroom.grading.handed_in import Submission
 from rlcourse.classroom.grading.marking import Mark, Marker
-from rlcourse.classroom.grading.playing import HERE
-from rlcourse.classroom.grading.results import Grade
+from rlcourse.classroom.grading.playing import HERE, set_up
+from rlcourse.classroom.grading.results import LATE, Grade
 from rlcourse.classroom.grading.sandbox import Sandbox
 from rlcourse.classroom.grading.statements import statements_in
 from rlcourse.classroom.grading.written import Reader
 from rlcourse.classroom.lessons import label, notebooks
 from rlcourse.lessons.checking.feedback import Result, title
 
+_DOCUMENT = re.compile(r"\.(pdf|docx?|odt|pages|rtf|tex|md|txt|html?|png|jpe?g|heic)$", re.I)
+
 
 class Grader:
-    """Every student gets the same inputs, drawn afresh for each grading unless `seed` is given."""
+    """Every student gets the same inputs, which `seed` decides."""
 
     def __init__(
         self,
@@ -32,7 +39,7 @@ class Grader:
         lessons: Sequence[str],
         submissions: Sequence[Submission],
         seconds: float,
-        seed: int | None = None,
+        seed: int,
     ) -> None:
         self.course, self.submissions, self.seed = course, submissions, seed
         self.exercises = [each for each in course.exercises.values() if each.lesson in lessons]
@@ -42,7 +49,13 @@ class Grader:
         for lesson in lessons:
             own = [each for each in self.exercises if each.lesson == lesson]
             original, questions = _original(course, lesson), course.questions(lesson)
-            self.markers[lesson] = Marker(own, {}, original, seconds)
+            data = {name: path.read_bytes() for name, path in course.data(lesson).items()}
+            allowed = {
+                each.name: f"{data_files.set_up(file)}\n{sources.helpers(each)}"
+                for each in own
+                for file in course.files_of(each)
+            }
+            self.markers[lesson] = Marker(own, {}, original, seconds, data, allowed)
             reader, chosen = Reader(questions, original), []
             for each in submissions:
                 asked = {file: reader.count(found.cells) for file, found in each.notebooks.items()}
@@ -53,9 +66,11 @@ class Grader:
         found = (each for reader in self.readers.values() for each in reader.questions)
         self.questions = list({each.name: each for each in found}.values())
 
-    def grades(self, jobs: int, megabytes: float) -> Iterator[Grade]:
-        set_up = [Cell("code", text) for each in self.markers.values() for text in each.set_up]
-        imports = [each.source for each in statements_in(set_up) if each.imports]
+    def grades(self, jobs: int, policy: Policy) -> Iterator[Grade]:
+        given = [Cell("code", text) for each in self.markers.values() for text in each.set_up]
+        imports = [each.source for each in statements_in(given) if each.imports]
+        own = {name.partition(".")[0] for file in self.course.files for name in file.neighbours}
+        imports = [each for each in imports if own.isdisjoint(re.findall(r"\w+", each))]
         stop, boxes = threading.Event(), queue.SimpleQueue[Sandbox]()
 
         def graded(submission: Submission) -> Grade:
@@ -67,48 +82,98 @@ class Grader:
 
         with contextlib.ExitStack() as closing:
             for _ in range(jobs := min(jobs, len(self.submissions))):
-                box = Sandbox(imports, megabytes, stop)
+                box = Sandbox(imports, policy, stop)
                 boxes.put(closing.enter_context(contextlib.closing(box)))
-            rng = np.random.default_rng(self.seed)  # while the sandboxes are importing
-            keys = {each.name: self.course.key(each, rng) for each in self.exercises}
-            for marker in self.markers.values():
-                marker.keys = keys
+            self._draw_inputs()  # while the sandboxes are importing
+            if policy.confined:
+                canaries.prove(box)
+            self._try_set_up(box)
             pool = ThreadPoolExecutor(jobs)
             closing.callback(pool.shutdown, cancel_futures=True)
             closing.callback(stop.set)
             yield from pool.map(graded, self.submissions)
 
+    def _draw_inputs(self) -> None:
+        for marker in self.markers.values():
+            keys = {}
+            for each in marker.exercises:
+                rng = np.random.default_rng([self.seed, zlib.crc32(each.name.encode())])
+                keys[each.name] = self.course.key(each, rng)
+                if self.course.files_of(each):
+                    secrecy.refuse_if_sent(each, keys[each.name].cases, self.course.files)
+            marker.keys = keys
+
+    def _try_set_up(self, box: Sandbox) -> None:
+        for lesson, marker in self.markers.items():
+            with box.fresh(marker.data):
+                failure = set_up(box, marker.set_up)
+            if failure:
+                advice = "Run `rlcourse doctor`."
+                if "MB of memory" in failure:
+                    advice = "Raise --memory."
+                elif lesson in self.course.own:
+                    advice = (
+                        "It runs as a submission does: with no network, and only the files that "
+                        'you hand out. List those in your file, as in FILES = ["table.txt"].'
+                    )
+                raise ValueError(f"The set-up of {title(lesson)} {failure.rstrip('.')}. {advice}")
+
     def _grade(self, submission: Submission, box: Sandbox) -> Grade:
         origin, problems = submission.origin, submission.problems
         grade = Grade(submission.student, submission.key, origin.id if origin else "")
         grade.fates, grade.notes, grade.flags = dict(submission.fates), [*problems], [*problems]
+        if any(each.origin and each.origin.late for each in submission.uploads.values()):
+            grade.notes.append(LATE)
+        work = hashlib.sha256()
         for lesson, marker in self.markers.items():
-            file, notes, flags = self.choices[submission.key, lesson]
-            grade.notes += notes
-            grade.flags += flags
-            if file is None:
+            choice = self.choices[submission.key, lesson]
+            grade.notes += choice.notes
+            grade.flags += choice.flags
+            if (file := choice.file) is None:
                 told = self._lacking(submission, lesson)
                 grade.notes.append(told)
                 grade.flags.append(told)
                 for each in marker.exercises:
                     grade.marks[each.name] = Mark(Result(each.name, "not attempted", told))
                 continue
-            cells = submission.notebooks[file].cells
-            grade.marks |= marker.marks(box, cells, submission.modules)
-            written = self.readers[lesson].read(cells)
-            grade.written |= {name: text for name, text in written.answers.items() if text}
-            grade.other_text += written.other
-            if written.stray:
-                grade.flags.append("A written answer follows no question. It is in the feedback.")
-            for other in submission.notebooks:
-                if f"{file} was graded, not {other}." in notes and other not in grade.graded:
-                    grade.fates[other] = f"left out: {file} was graded in its place"
+            with HERE:
+                files = beside.contents(beside.files_beside(submission, file))
+                self._read_text(grade, submission, choice, self.readers[lesson])
+            for data in (files[name] for name in sorted(files)):
+                work.update(data)
+            grade.marks |= marker.marks(box, submission.notebooks[file].cells, files)
+            for other in set(choice.others) - set(grade.graded):
+                grade.fates[other] = f"left out: {file} was graded in its place"
             grade.graded.append(file)
             grade.fates[file] = "graded"
-        for name in submission.notebooks.keys() - grade.graded:
-            if name.lower().endswith(".py") and grade.graded:
-                grade.fates[name] = "put beside the notebook, which may import it"
+        for name, upload in submission.uploads.items() if grade.graded else ():
+            if grade.fates[name].startswith(("left out: not a", "left out: it has none")):
+                grade.fates[name] = "not graded, but put beside the notebook"
+            origin = upload.origin
+            is_receipt = origin and origin.platform == "Blackboard" and not origin.original
+            if _DOCUMENT.search(name) and name not in submission.notebooks and not is_receipt:
+                grade.other_text.append(f"Also handed in: `{name}`")
+        grade.digest = work.hexdigest()
         return grade
+
+    def _read_text(
+        self, grade: Grade, submission: Submission, choice: Choice, reader: Reader
+    ) -> None:
+        """An answer may be in a copy that was not graded, or in a notebook of its own."""
+        assert choice.file is not None
+        written = reader.read(submission.notebooks[choice.file].cells)
+        grade.written |= {name: text for name, text in written.answers.items() if text}
+        grade.other_text += written.other
+        graded = {self.choices[submission.key, lesson].file for lesson in self.markers}
+        seen = "\n".join([*written.answers.values(), *grade.other_text])
+        for name, notebook in submission.notebooks.items() if reader.questions else ():
+            if name in graded:
+                continue
+            alone = Submission("", "", notebooks={name: notebook})
+            if name not in choice.others and lessons_of(alone, self.course.exercises):
+                continue  # it is another lesson's
+            if new := [text for text in reader.own_text(notebook.cells) if text not in seen]:
+                grade.other_text.append("\n\n".join([f"In `{name}`:", *new]))
 
     def _lacking(self, submission: Submission, lesson: str) -> str:
         with HERE:
@@ -129,4 +194,5 @@ def _original(course: Course, lesson: str) -> list[Cell]:
     return [
         *(shipped[0] if shipped else []),
         *(Cell(each.cell_type, each.source, tuple(each.metadata.get("tags", ()))) for each in own),
+        Cell("code", colab.FIRST_CELL, ("demo",)),
     ]

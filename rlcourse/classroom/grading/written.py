@@ -1,5 +1,5 @@
 """Find a notebook's written answers: all that the student put between a question and the course's
-next cell, in whatever cells."""
+next cell, in whatever cells. Whatever else the student wrote is kept too, for the marker to see."""
 
 import functools
 import hashlib
@@ -9,17 +9,22 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from rlcourse.classroom.grading.cells import Cell
+from rlcourse.classroom.grading.statements import statements_in
 from rlcourse.lessons.checking.questions import EXPLAIN, PLACEHOLDER, Question
 
-_PLACEHOLDER = re.compile(rf"(?m)^\s*(?:{re.escape(PLACEHOLDER)}|Your answer\.$|YOUR ANSWER HERE)")
+_PLACEHOLDER = re.compile(
+    rf"(?m)^[ \t]*(?:{re.escape(PLACEHOLDER)}|Your answer\.$|YOUR ANSWER HERE)"
+)
 _ASKS = re.compile(r"\?|^\W*(question|explain|describe|discuss|compare|q\d)", re.IGNORECASE)
+_DEFINED = re.compile(r"(?m)^def (\w+)")
+_COURSES_TAGS = {"setup", "exercise", "check", "demo"}
+_MOST_ADDED = 30  # questions. What stands under any others is shown as other text.
 _ALIKE = 0.6  # the share of their words that two wordings of one text have in common
 
 
 class Written(NamedTuple):
     answers: dict[str, str]  # by the question's name
-    other: list[str]  # the student's text that follows no question
-    stray: bool  # some of that is in a cell that was meant for an answer
+    other: list[str]  # the student's text that is in no answer
 
 
 class Reader:
@@ -34,14 +39,21 @@ class Reader:
     ) -> None:
         self.questions = list(questions)
         self._original = {_words(cell.source) for cell in original if "written" not in cell.tags}
+        self._lines = Counter(line for cell in original for line in _lines(cell.source))
+        self._definitions = {name for cell in original for name in _DEFINED.findall(cell.source)}
         self._is_original = functools.cache(self._like_an_original)
         counts = Counter(text for cells in notebooks for text in set(map(_text, cells)) if text)
         self._shared = {text for text, n in counts.items() if n >= max(2, len(notebooks) / 2)}
-        added = {text for cells in notebooks for text in self._added(cells)}
-        for text in sorted(added, key=lambda text: (len(text), text)):
+        added = Counter(text for cells in notebooks for text in dict.fromkeys(self._added(cells)))
+        for text in sorted(
+            dict(added.most_common(_MOST_ADDED)), key=lambda text: (len(text), text)
+        ):
             if self._asked(Cell("markdown", f"{EXPLAIN} {text}")) is None:
                 name = hashlib.sha256(" ".join(re.findall(r"\w+", text)).encode()).hexdigest()[:4]
                 self.questions.append(Question(f"added-{name}", "", text))
+        for text in self._shared:
+            if (found := self._asked(Cell("markdown", text))) and not found[1].strip():
+                self._lines |= Counter(_lines(text))
 
     def count(self, cells: Sequence[Cell]) -> int:
         """How many of the questions a notebook holds."""
@@ -49,32 +61,49 @@ class Reader:
 
     def read(self, cells: Sequence[Cell]) -> Written:
         parts: dict[str, list[str]] = {each.name: [] for each in self.questions}
-        other: list[Cell] = []
+        rest: list[Cell] = []
         current, first = None, False
         for cell in cells:
             if found := self._asked(cell):
                 current, first = parts[found[0].name], True
                 current.append(found[1])
+                rest.append(cell._replace(source=_text(cell).removesuffix(found[1])))
                 continue
             if self._is_the_courses(cell) or (_text(cell) in self._shared and not first):
                 current = None
-            elif current is not None:
-                fence = "`" * max(3, 1 + max(map(len, re.findall("`+", cell.source)), default=0))
-                code = cell.kind == "code" and cell.source.strip()
-                current.append(f"{fence}\n{cell.source}\n{fence}" if code else cell.source)
-            elif cell.kind != "code" and _answer([cell.source]):
-                other.append(cell)
+            if current is None:
+                rest.append(cell)
+            else:
+                current.append(_fenced(cell.source) if cell.kind == "code" else cell.source)
             first = False
         answers = {name: _answer(texts) for name, texts in parts.items()}
 
         # A question may have been deleted, or its answer moved. Then its place says whose it is.
         meant = [cell for cell in cells if "written" in cell.tags]
         for question, cell in zip(self.questions, meant, strict=False):
-            if len(meant) == len(self.questions) and cell in other and not answers[question.name]:
+            if len(meant) == len(self.questions) and cell in rest and not answers[question.name]:
                 answers[question.name] = _answer([cell.source])
-                other.remove(cell)
-        stray = any("written" in cell.tags for cell in other)
-        return Written(answers, [cell.source for cell in other], stray)
+                rest.remove(cell)
+        return Written(answers, self.own_text(rest))
+
+    def own_text(self, cells: Sequence[Cell]) -> list[str]:
+        """Cell by cell, the lines that the handout does not have. Of code, only what has words."""
+        found, unused = [], self._lines.copy()
+        for cell in cells:
+            own, text = [], _answer([cell.source])
+            for line in text.splitlines():
+                key = " ".join(line.split())
+                if cell.kind == "code":
+                    own += [] if key in self._lines else [line]
+                elif unused[key] > 0 and "written" not in cell.tags:
+                    unused[key] -= 1  # a second copy of the course's sentence may be an answer
+                else:
+                    own.append(line)
+            if cell.kind != "code":
+                found.append("\n".join(own).strip())
+            elif _has_words(text, own, self._is_the_courses(cell)):
+                found.append(_fenced("\n".join(own).strip("\n")))
+        return [text for text in found if text]
 
     def _asked(self, cell: Cell) -> tuple[Question, str] | None:
         """The question in a cell, and whatever was typed after it."""
@@ -110,9 +139,10 @@ class Reader:
     def _is_the_courses(self, cell: Cell) -> bool:
         if "written" in cell.tags:
             return False
-        if cell.kind == "code" and re.search(r"(?m)^def |\.check\(", cell.source):
+        defined = self._definitions.intersection(_DEFINED.findall(cell.source))
+        if cell.kind == "code" and (defined or ".check(" in cell.source):
             return True
-        return bool({"setup", "exercise", "check", "demo"} & set(cell.tags)) or (
+        return bool(_COURSES_TAGS & set(cell.tags)) or (
             bool(cell.source.strip()) and self._is_original(cell.source)
         )
 
@@ -125,6 +155,28 @@ def _text(cell: Cell) -> str:
     """Of a cell that could hold a question."""
     fits = cell.kind == "markdown" and "written" not in cell.tags
     return cell.source.strip() if fits and not _PLACEHOLDER.match(cell.source) else ""
+
+
+def _lines(text: str) -> list[str]:
+    return [" ".join(line.split()) for line in text.splitlines() if line.strip()]
+
+
+def _has_words(code: str, own: list[str], is_the_courses: bool) -> bool:
+    """Whether the student's `own` lines of a code cell could hold an answer in words."""
+    if not is_the_courses:
+        return True
+    statements = statements_in([Cell("code", code)])
+    if any(each.syntax_error for each in statements):
+        return True
+    # A comment, a string, or a line inside a longer string.
+    strings = "\n".join(re.findall(r"(?s)\"{3}.*?\"{3}|'{3}.*?'{3}", code))
+    inside = set(_lines(strings))
+    return any(re.search("[#\"']", line) or inside.intersection(_lines(line)) for line in own)
+
+
+def _fenced(code: str) -> str:
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", code)), default=0))
+    return f"{fence}\n{code}\n{fence}" if _answer([code]) else ""
 
 
 def _answer(texts: list[str]) -> str:

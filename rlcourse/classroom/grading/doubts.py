@@ -1,0 +1,62 @@
+"""Reasons why a verdict may not be the one that an answer deserves. Each becomes a flag."""
+
+import contextlib
+import re
+from collections.abc import Iterator, Sequence
+
+from rlcourse.classroom.grading.playing import Check
+from rlcourse.classroom.grading.statements import Statement
+from rlcourse.lessons.checking.feedback import Result
+
+_OF_THIS_MACHINE = re.compile(
+    r"(ModuleNotFound|Import|Memory|OS|EOF|Permission|File\w+|\w+Directory|Connection\w*|Timeout"
+    r"|BlockingIO|URL|CalledProcess|NotFound|PermissionDenied|NameNotFound|DependencyNotInstalled"
+    r"|NamespaceNotFound|gai)(Error|error)?\b"
+)
+# Code can catch the error that these raise in the sandbox, or get another result without one.
+_OUTSIDE = re.compile(
+    r"\b(open|load\w*|\w+_load|genfromtxt|fromfile|read_\w+|exists|is_?file|listdir|glob|getenv"
+    r"|input|system|popen|urlopen|find_spec|train|compare|Pool|ProcessPoolExecutor)\("
+    r"|\b(environ|subprocess|socket|requests|ImportError|ModuleNotFoundError)\b"
+)
+_LIBRARY = re.compile(
+    r"\bfrom rlcourse[\w.]* import \(?\s*(\w+)"
+    r"|\b(?:rl|rlcourse)\.(?!exercise\(\S+\)\.(?:check|hint|use))(?:\w+\.)*(\w+)"
+)
+
+
+def of_a_zero(check: Check | None, result: Result, notebook: Sequence[Statement]) -> Iterator[str]:
+    """What the grader did otherwise than the student's own kernel."""
+    if check and (check.stopped or _OF_THIS_MACHINE.match(result.actual)):
+        yield f"That may be this machine's doing: {result.actual or result.advice}"
+        return
+    last = check.cell if check and check.cell else len(notebook) and notebook[-1].cell
+    is_error = bool(re.match(r"\w+Error\b", result.actual))
+    for each in (each for each in notebook if each.skipped and each.cell <= last):
+        if is_error or each.skipped[1:] not in ("pip", "pip3", "conda", "mamba", "uv"):
+            yield f"The {each.skipped} in cell {each.cell} was not run, which may be the cause."
+            return
+    for each, needed in check.above.items() if check and check.attempted else ():
+        if (needed or not each.shown) and (found := _OUTSIDE.search(_code(each.source))):
+            yield (
+                f"Cell {each.cell} uses {found[0].rstrip('(')}, which may work otherwise in the "
+                "sandbox: it has no network and few files, and training is cut short."
+            )
+            return
+
+
+def of_a_pass(check: Check, allowed: str) -> Iterator[str]:
+    """Some of the library does exercises' work. What `allowed` calls, an answer may too."""
+    own = "\n".join(_code(e.source) for e, needed in check.above.items() if needed and not e.shown)
+    names = {*check.borrowed, *map("".join, _LIBRARY.findall(own))}
+    names |= {"source code"} if re.search(r"\bgetsource(lines)?\(", own) else set()
+    with contextlib.suppress(OSError, TypeError):  # the solution's source may not be at hand
+        allowed += check.exercise.solution().source.partition("(")[2]
+    called = set(re.findall(r"(\w+)\(", allowed))
+    names = {name.partition(".")[0] for name in names if called.isdisjoint(name.split("."))}
+    if names:
+        yield f"It passes, and uses the course's {', '.join(sorted(names))}."
+
+
+def _code(source: str) -> str:
+    return re.sub(r'(?s)""".*?"""|#[^\n]*', "", source)

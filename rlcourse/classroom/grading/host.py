@@ -1,0 +1,75 @@
+"""The program that submissions run in.
+
+    python -m rlcourse.classroom.grading.host fork|serve IMPORT...
+
+It imports the libraries once. With `fork` it then makes a child for each submission, and hands it
+two new pipes. It never reads those itself, so it holds nothing of a solution or of any student.
+With `serve` it runs one submission itself.
+"""
+
+import contextlib
+import json
+import os
+import pickle
+import signal
+import socket
+import sys
+import threading
+import time
+from collections.abc import Sequence
+
+import psutil
+
+from rlcourse.classroom.grading import in_kernel
+from rlcourse.classroom.grading.channel import receive, send
+
+
+def main(mode: str, imports: Sequence[str]) -> None:
+    hear, tell = os.dup(0), os.dup(1)
+    for stream in (0, 1):
+        os.dup2(2, stream)  # the null device
+    shell = in_kernel.prepared(imports)
+    if mode == "serve":
+        threading.Thread(target=_end_with, args=(os.getppid(),), daemon=True).start()
+        _serve(shell, hear, tell)
+        return
+    os.close(tell)
+    grader = socket.socket(fileno=hear)
+    while pipes := socket.recv_fds(grader, 1, 2)[1]:
+        if not (child := os.fork()):
+            try:
+                grader.close()
+                os.setsid()
+                _serve(shell, *pipes)
+            finally:
+                os._exit(0)
+        for each in pipes:
+            os.close(each)
+        with contextlib.suppress(OSError):
+            grader.recv(1)  # until the grader has finished with it, or has gone
+        os.kill(child, signal.SIGKILL)
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(child, signal.SIGKILL)
+        os.waitpid(child, 0)
+        grader.send(b".")
+
+
+def _serve(shell: in_kernel.Shell, hear: int, tell: int) -> None:
+    me = os.getpid()
+    with open(hear, "rb") as requests, open(tell, "wb") as replies:
+        while message := receive(requests):
+            request, *arguments = pickle.loads(message)
+            reply = in_kernel.REQUESTS[request](shell, *arguments)
+            if os.getpid() != me:  # a student's code may fork too
+                os._exit(0)
+            send(replies, json.dumps(reply).encode())
+
+
+def _end_with(parent: int) -> None:
+    while psutil.pid_exists(parent):
+        time.sleep(1)
+    os._exit(1)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], sys.argv[2:])
