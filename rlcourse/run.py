@@ -18,7 +18,7 @@ from rlcourse.machinery import describing, exports, playing, saving
 from rlcourse.machinery.evaluation_policy import Greedy
 from rlcourse.machinery.forking import Fork
 from rlcourse.machinery.kept_env import fitting
-from rlcourse.machinery.policy import Policy, normalisers, trained_statistics
+from rlcourse.machinery.policy import Policy, trained_statistics
 from rlcourse.machinery.record import Record
 from rlcourse.machinery.session import Session
 from rlcourse.machinery.settings import is_frozen
@@ -369,17 +369,15 @@ class Run:
         if self._record.own_loop:
             raise TypeError(_OWN_LOOP)
         kept = self._record.env
-        with contextlib.ExitStack() as stack:
-            if env is None:
-                trained = played = stack.enter_context(kept.open(drawn, fresh))
-            else:
-                made = fitting(source := EnvSource(env, kept.reading), self.task)
-                if drawn:
-                    made.close()
-                trained = played = stack.enter_context(drawing(source) if drawn else made)
-                if normalisers(played) and kept.can_be_made:
-                    trained = stack.enter_context(kept.open())
-            stack.enter_context(trained_statistics(played, trained))
+        opened: Any
+        if env is None:
+            opened = kept.open(drawn, fresh)
+        else:
+            opened = fitting(source := EnvSource(env, kept.reading), self.task)
+            if drawn:
+                opened.close()
+                opened = drawing(source)
+        with opened as played, trained_statistics(played, kept.carried):
             yield played
 
     def _player(

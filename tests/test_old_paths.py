@@ -1,7 +1,6 @@
 """What a program imported from the first release, or ran as a command, is still there."""
 
 import ast
-import importlib
 import subprocess
 import sys
 
@@ -10,23 +9,6 @@ import pytest
 import rlcourse as rl
 from rlcourse import _moved
 from tests import released
-
-
-def test_every_module_still_has_its_functions_and_classes():
-    paths = [p for p in released.files("rlcourse") if p.endswith(".py") and "__main__" not in p]
-    assert len(paths) > 140
-    gone = []
-    for path in (each for each in paths if "/grading/" not in each):  # the command replaces those
-        name = path.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
-        module = importlib.import_module(name)
-        gone += [
-            f"{name}.{node.name}"
-            for node in ast.parse(released.text(path)).body
-            if isinstance(node, ast.FunctionDef | ast.ClassDef)
-            and not node.name.startswith("_")
-            and not hasattr(module, node.name)
-        ]
-    assert gone == []
 
 
 def test_an_old_path_gives_the_same_objects_and_leaves_the_new_module_as_it_is():

@@ -136,6 +136,7 @@ def test_it_includes_a_normalising_wrappers_statistics(tmp_path):
     loaded, expected = rl.load(tmp_path / "a.rlrun", env=normalised), run.evaluate(2)
     for each in run, loaded:
         assert returns_of(each.policy(), normalised().env.env) == pytest.approx(expected)
+    assert np.array_equal(rl.load(tmp_path / "a.rlrun").evaluate(2, env=normalised), expected)
     mine = normalised()
     assert np.array_equal(run.evaluate(2, env=mine), expected)
     assert mine.env.update_running_mean and mine.env.obs_rms.count < 5  # it has its own again

@@ -82,6 +82,17 @@ def test_a_network_that_scales_its_own_inputs_gets_them_as_they_are(first, resca
     assert (bool(rescaling.mean), rescaling.reward_factor) == (rescaled, 0.001)
 
 
+@pytest.mark.parametrize("mean, normalised", [(0, True), (3000, False)])
+def test_dppo_does_not_normalise_for_a_network_that_expects_other_units(mean, normalised):
+    def network(shape, actions):
+        scaled = keras.layers.Normalization(mean=mean, variance=4)(seen := keras.Input(shape))
+        return keras.Model(seen, [keras.layers.Dense(size)(scaled) for size in (actions, 1)])
+
+    run = train(rl.DPPO(network=network), FAR, 1)
+    assert (run.recipe.normalise, run.task.rescaling.mean) == (normalised, ())
+    assert train(run.agent, FAR, 1, resume=run).recipe.normalise == normalised
+
+
 def test_it_can_be_turned_off_and_the_description_tells(far):
     off = train(DQN, FAR, 60, rescale=False)
     assert off.task.rescaling == NO_RESCALING and "rescaled" not in off.description

@@ -91,12 +91,11 @@ def write_tensorboard(run: Any, folder: FilePath) -> None:
     folder = Path(folder).expanduser()
     if folder.is_file():
         raise NotADirectoryError(f"{folder} is a file. Name a folder, such as logs/a3c.")
-    if any(each.name != _LOG for each in folder.glob("*tfevents*")):
+    if any(folder.glob("*tfevents*")):
         raise FileExistsError(
-            f"{folder} already holds another log, and TensorBoard would draw both as one run. "
+            f"{folder} already holds a log, and TensorBoard would draw both as one run. "
             f"Give each run a folder of its own, such as {folder.parent / (folder.name + '_2')}."
         )
-    check_replaceable(folder / _LOG, "a log", lambda start: b"brain.Event:" in start[:64])
     updates, rated = run.updates, run.evaluations
     series = {
         "return/episode": (run.episode_steps, run.episode_returns),

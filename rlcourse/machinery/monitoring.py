@@ -65,7 +65,7 @@ def evaluate(recording: Recording, job: Job, env: Any, pull: Pull) -> None:
     """Add an evaluation of these weights. Nothing that training uses is touched."""
     network, agent = job.differentiator.network, Greedy(Sealed(job.agent).for_one_use())
     memory = copy.deepcopy(job.memories.get(0))
-    with env.open() as played, trained_statistics(played, played):
+    with env.open() as played, trained_statistics(played, env.carried):
         player = Actor(agent, network, played, np.random.default_rng(SEED), memory)
         player.load(pull.weights, pull.moments)
         player.progress = job.recipe.progress(pull.steps)

@@ -71,9 +71,10 @@ def plan(
     _check_actions(agent, task, given.sample.env.action_space)
     name = str(name or (earlier.name if earlier else f"{type(agent).__name__} on {given.name}"))
 
-    own = agent.recipe(task, workers)
-    if earlier is None:
+    if earlier is None:  # a run that began with such settings may go on
         _check_own_network(agent)
+    own = units.recipe_of(agent, task, workers)
+    if earlier is None:
         recipe = overridden(dataclasses.replace(own, horizon=steps), workers, **rules)
         check_sizes(agent, task, recipe.workers)
         if rescale:

@@ -125,8 +125,8 @@ def keras_model(rebuilt: Rebuilt, weights: np.ndarray, scaling: Scaling | None) 
     model = network.model  # if the network function never makes the same twice, there is no other
     if rebuilt.repeatable:
         model = build_model(differentiator.agent, task, differentiator.seed)
-    if set(map(id, model.variables)) & set(map(id, network.model.variables)):
-        model = keras.models.clone_model(model)  # those layers are in use: leave them be
+        if set(map(id, model.variables)) & set(map(id, network.model.variables)):
+            model = keras.models.clone_model(model)  # it hands out old layers: leave them be
     variables = [*model.trainable_variables, *model.non_trainable_variables]
     values = [*network.layout.split(weights), *network.fixed]
     for variable, value in zip(variables, values, strict=True):
@@ -143,4 +143,5 @@ def keras_model(rebuilt: Rebuilt, weights: np.ndarray, scaling: Scaling | None) 
         return keras.ops.clip(normalised, -float(LIMIT), float(LIMIT))
 
     factors = task.rescaling.restored(dict.fromkeys(differentiator.heads, 1.0))
-    return standalone(model, preprocess if scaling or task.rescaling.mean else None, factors)
+    scaled = scaling or task.rescaling.mean
+    return standalone(model, preprocess if scaled else None, factors, model is network.model)

@@ -9,7 +9,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.wrappers import NormalizeObservation
 
-from rlcourse.envs.lasting import layers
+from rlcourse.envs.lasting import Carried, as_numbers, layers
 from rlcourse.envs.spaces import Adapted
 from rlcourse.update.actor import Actor
 
@@ -25,9 +25,11 @@ class Policy:
         self._actor, self._env = actor, actor.env
         stack = layers(self._env.env)
         first = next((k for k, each in enumerate(stack) if _normalises(each)), len(stack))
-        # Copies, which keep the fixed statistics that the wrappers have at this moment.
+        # Copies, which keep the statistics that the wrappers have at this moment.
         self._wrappers: list[Any] = [copy.copy(wrapper) for wrapper in stack[first:]]
         for wrapper in self._wrappers:
+            if _normalises(wrapper):
+                wrapper.update_running_mean = False
             if _changes_observations_in_step(wrapper):
                 raise TypeError(
                     f"{type(wrapper).__name__} changes the observations that NormalizeObservation "
@@ -74,21 +76,21 @@ class Policy:
 
 
 @contextlib.contextmanager
-def trained_statistics(env: Adapted, trained: Adapted) -> Iterator[None]:
-    """For the moment, `env` normalises observations with the fixed statistics of `trained`."""
-    pairs = list(zip(normalisers(env), normalisers(trained), strict=False))
-    before = [(mine.obs_rms, mine.update_running_mean) for mine, _ in pairs]
-    for mine, theirs in pairs:
-        mine.obs_rms, mine.update_running_mean = theirs.obs_rms, False
-    try:
+def trained_statistics(env: Adapted, carried: Carried) -> Iterator[None]:
+    """For the moment, `env` normalises observations with the statistics that training left."""
+    trained: dict[str, dict[str, Any]] = {}  # by wrapper, from the inside out
+    for path, value in sorted(as_numbers(carried).items()):
+        wrapper, is_statistic, name = path.partition("/obs_rms/")
+        if is_statistic:
+            trained.setdefault(wrapper, {})[name] = value
+    wrappers: list[Any] = [layer for layer in layers(env.env) if _normalises(layer)]
+    with contextlib.ExitStack() as undo:
+        for layer, statistics in zip(wrappers, trained.values(), strict=False):
+            for name in ("obs_rms", "update_running_mean"):
+                undo.callback(setattr, layer, name, getattr(layer, name))
+            layer.obs_rms, layer.update_running_mean = copy.copy(layer.obs_rms), False
+            vars(layer.obs_rms).update(statistics)
         yield
-    finally:
-        for (mine, _), was in zip(pairs, before, strict=True):
-            mine.obs_rms, mine.update_running_mean = was
-
-
-def normalisers(env: Adapted) -> list[Any]:
-    return [layer for layer in layers(env.env) if _normalises(layer)]
 
 
 def _normalises(layer: gym.Env) -> bool:

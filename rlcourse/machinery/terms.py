@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from rlcourse.machinery import resuming
+from rlcourse.machinery import resuming, units
 from rlcourse.machinery.kept_env import GivenEnv, KeptEnv
 from rlcourse.machinery.rebuilding import Blueprint, check_behaviour, differentiator_for
 from rlcourse.maths.clipping import ClipRule
@@ -72,12 +72,12 @@ def changed(
 def _with_agent(terms: Terms, agent: Any, blueprint: Blueprint, recording: Recording) -> Terms:
     check_agent(agent)
     old, task = terms.recipe, terms.differentiator.task
-    own = agent.recipe(task, old.workers)
+    own = units.recipe_of(agent, task, old.workers)
     # By name, since a cell that is run again makes a new class.
     kinds = [{kind.__name__ for kind in type(each).__mro__[:-1]} for each in (terms.agent, agent)]
     if not kinds[0] & kinds[1]:
         _refuse("kind of agent", type(terms.agent).__name__, type(agent).__name__)
-    same = {
+    same: dict[str, list[Any]] = {
         "lagging copy": ["absent" if each.lag is None else "kept" for each in (old, own)],
         "normalise": [old.normalise, own.normalise],
         "capacity": [getattr(each, "capacity", None) for each in (terms.agent, agent)],

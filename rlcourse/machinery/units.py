@@ -1,6 +1,7 @@
 """Measure an environment's units in random play, and choose the run's `Rescaling`."""
 
 import contextlib
+import dataclasses
 import itertools
 import warnings
 from collections.abc import Iterator
@@ -19,6 +20,7 @@ from rlcourse.machinery import stock
 from rlcourse.maths import rescaling
 from rlcourse.maths.rescaling import Rescaling
 from rlcourse.update.experience import Task
+from rlcourse.update.server import Recipe
 
 FIRST_STEPS = 200  # enough, if all that they show is ordinary
 STEPS = 1_000  # on which a rescaling rests
@@ -97,9 +99,9 @@ def _random_play(env: Adapted, seen: list[np.ndarray], rewards: list[float]) -> 
 
 
 def _reward_factor(agent: Any, task: Task, rewards: list[float]) -> float:
-    scale = getattr(agent, "reward_scale", None)
-    scales = (scale, USUAL_REWARD_SCALE) if isinstance(scale, int | float | np.number) else ()
-    return rescaling.reward_factor(np.array(rewards, float), task.continuous, *map(float, scales))
+    scale = rescaling.reward_scale_of(agent)
+    scales = (scale, USUAL_REWARD_SCALE) if scale else ()
+    return rescaling.reward_factor(np.array(rewards, float), task.continuous, *scales)
 
 
 def _holds_numbers(entry: Entry) -> bool:
@@ -143,11 +145,28 @@ def _spreads(entry: Entry, samples: np.ndarray) -> np.ndarray:
 
 
 def _preprocesses(agent: Any, task: Task, seen: np.ndarray) -> bool:
-    """Whether the user's network scales its own inputs, and so expects the environment's units."""
-    from rlcourse.networks.behaviour import takes_plain_numbers
+    """Whether the user's network changes its inputs, and so was written for these units."""
+    observations = task.split(seen.reshape(-1, *task.stored))[0].astype(np.float32)
+    reached = _first_inputs(agent, task, observations)
+    return reached is None or not np.isin(reached, [0, *observations.ravel()]).all()
+
+
+def recipe_of(agent: Any, task: Task, workers: int | None) -> Recipe:
+    """The agent's own, but without normalising if its network would spoil normalised inputs."""
+    recipe = agent.recipe(task, workers)
+    if not recipe.normalise:
+        return recipe
+    normalised = np.random.default_rng(0).standard_normal((64, *task.shape), np.float32)
+    reached = _first_inputs(agent, task, normalised)
+    if reached is None or not rescaling.are_ordinary(reached.mean(), reached.std()):
+        return dataclasses.replace(recipe, normalise=False)
+    return recipe
+
+
+def _first_inputs(agent: Any, task: Task, observations: np.ndarray) -> np.ndarray | None:
+    from rlcourse.networks.behaviour import first_inputs  # viewing a run needs no TensorFlow
     from rlcourse.networks.network import build_model
 
     if stock.is_inherited(agent, "build") and agent.network is None:
-        return False
-    observations = task.split(seen.reshape(-1, *task.stored))[0].astype(np.float32)
-    return not takes_plain_numbers(build_model(agent, task, 0), observations)
+        return observations
+    return first_inputs(build_model(agent, task, 0), observations)

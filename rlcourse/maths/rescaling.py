@@ -7,6 +7,7 @@ DPPO's running normalisation is another matter: see `scaling.py`.
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,8 @@ import numpy as np
 from rlcourse.maths.exploration import ILLEGAL
 
 # The ordinary sizes, which are left alone. CartPole and Pendulum lie near the two ends.
-SMALLEST_SPREAD, LARGEST_SPREAD = 0.03, 6.0
-SMALLEST_REWARD, LARGEST_REWARD = 0.2, 8.0
+SMALLEST_SPREAD, LARGEST_SPREAD = 0.08, 6.0
+SMALLEST_REWARD, LARGEST_REWARD = 0.3, 8.0
 LARGEST_MEAN_REWARD = 1.4  # over all steps, since rewards that come at every step add up
 LINEAR_RANGE = 3.0  # spreads from the mean; beyond that, an input grows like a logarithm
 
@@ -70,7 +71,13 @@ NO_RESCALING = Rescaling()
 
 def without_reward_scale(named: Mapping[str, Any], agent: Any) -> dict[str, Any]:
     """What an agent worked out from rewards, as it would be with a `reward_scale` of 1."""
-    return _divided(named, in_reward_units(agent), getattr(agent, "reward_scale", 1))
+    return _divided(named, in_reward_units(agent), reward_scale_of(agent) or 1)
+
+
+def reward_scale_of(agent: Any) -> float | None:
+    """None if it has no such setting, or that is not a number."""
+    scale = getattr(agent, "reward_scale", None)
+    return float(scale) if isinstance(scale, Real) else None
 
 
 def in_reward_units(agent: Any) -> tuple[str, ...]:
@@ -96,8 +103,9 @@ def spreads(samples: np.ndarray) -> np.ndarray:
 
 def are_ordinary(mean: np.ndarray, spread: np.ndarray) -> bool:
     """Whether a network with the usual initial weights can learn from these numbers as they are."""
-    sized = (spread >= SMALLEST_SPREAD) & (spread <= LARGEST_SPREAD)
-    centred = np.abs(mean) <= np.maximum(1, 3 * spread)
+    # The further a number's mean is from 0, the more it must vary to be noticed.
+    sized = (spread**2 >= SMALLEST_SPREAD * np.hypot(mean, spread)) & (spread <= LARGEST_SPREAD)
+    centred = np.abs(mean) <= 2 * spread
     small_constant = (spread == 0) & (np.abs(mean) <= LARGEST_SPREAD)
     return bool(np.all((sized & centred) | small_constant))
 

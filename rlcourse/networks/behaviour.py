@@ -52,9 +52,9 @@ def problem_with(network: Network, heads: dict[str, int], takes_logits: bool) ->
     return None
 
 
-def takes_plain_numbers(model: keras.Model, seen: np.ndarray) -> bool:
-    """Whether the observations' own numbers reach the first trainable layer, and are not indices.
-    If not, the model has preprocessing that was written for the environment's units."""
+def first_inputs(model: keras.Model, seen: np.ndarray) -> np.ndarray | None:
+    """What the model's own preprocessing makes of these observations: the input of its first
+    trainable layer. None if that is not known, or if the model takes them for indices."""
     reached: list[np.ndarray] = []
 
     def watched(call: Any) -> Any:
@@ -67,7 +67,7 @@ def takes_plain_numbers(model: keras.Model, seen: np.ndarray) -> bool:
 
     every = list(all_layers(model))
     if any(isinstance(layer, keras.layers.Embedding) for layer in every):
-        return False
+        return None
     # A recurrent layer stands for its cell, which is called inside a compiled loop.
     cells = {part for rnn in every if isinstance(rnn, keras.layers.RNN) for part in _parts(rnn)}
     trainable = {layer for layer in every if layer.trainable_weights} - cells
@@ -78,7 +78,7 @@ def takes_plain_numbers(model: keras.Model, seen: np.ndarray) -> bool:
         for layer in innermost:
             undo.enter_context(mock.patch.object(layer, "call", watched(layer.call)))
         model(keras.tree.pack_sequence_as(model.input, inputs))
-    return bool(reached) and bool(np.isin(reached[0], [0, *seen.ravel()]).all())
+    return reached[0] if reached else None
 
 
 def _parts(layer: keras.Layer) -> list[keras.Layer]:

@@ -14,12 +14,15 @@ _OURS = (Combined, Dueling, EachStep, Picked, WithLogStd)
 
 
 def standalone(
-    model: keras.Model, preprocess: Callable[[Tensor], Tensor] | None, factors: dict[str, float]
+    model: keras.Model,
+    preprocess: Callable[[Tensor], Tensor] | None,
+    factors: dict[str, float],
+    in_use: bool,
 ) -> keras.Model:
     """The same layers, under the same names, with their weights in the same order.
 
     Observations first go through `preprocess`, and each head is multiplied by its factor. The
-    layers move into the new model, so `model` cannot be used afterwards.
+    layers move into the new model or, if `model` is still `in_use`, are shared with it.
     """
     rescaled = any(factor != 1 for factor in factors.values())
     if not (preprocess or rescaled or any(type(layer) in _OURS for layer in model.layers)):
@@ -32,7 +35,7 @@ def standalone(
         given = keras.tree.map_structure(lambda each: seen if each is raw else each, arguments)
         return operation(*given, **options)
 
-    for layer in model.layers:
+    for layer in () if in_use else model.layers:
         layer._inbound_nodes.clear()  # or `layer.output` would go on to name the old graph's
     plain = keras.models.clone_model(model, inputs, _plain_layer, call)
     if not rescaled:

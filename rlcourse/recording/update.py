@@ -82,6 +82,11 @@ class Update:
         self._after = after.state.weights.copy()
 
     @property
+    def agent(self) -> Any:
+        """As it was at this update. None for a Recorder's loop."""
+        return getattr(self._differentiator, "agent", None)
+
+    @property
     def step(self) -> np.ndarray:
         return np.asarray(self.weights_after - self.weights_before)
 

@@ -256,22 +256,29 @@ class DequeDQN:
 
 
 class Gathered(rl.DQN):
-    """The n-step sums in NumPy, under other names."""
+    """The n-step sums in NumPy, under other names, for every length that a sample may be cut to."""
 
     def batches(self, actor):
         for draw in super().batches(actor):
             got = actor.replay_buffer.gather(draw)
+            taken = got["mask"].cumsum(1)
+            ends = (taken == taken[:, -1:]) * got["terminated"][:, None]
             yield {
                 "now": got["observations"][:, 0],
-                "then": got["observations"][:, 1],
-                "a": got["actions"][:, 0],
-                "paid": got["rewards"] @ self.discount ** np.arange(self.n_steps),
-                "left": self.discount ** got["mask"].sum(1) * (1 - got["terminated"]),
+                "then": np.concatenate([got["between"], got["observations"][:, 1:]], 1),
+                "a": got["actions"],
+                "paid": np.cumsum(got["rewards"] * self.discount ** np.arange(self.n_steps), 1),
+                "left": self.discount**taken * (1 - ends),
             }
 
     def losses(self, online, lagging, batch):
-        future = chosen(lagging(batch["then"]), tf.argmax(online(batch["then"]), 1))
-        error = batch["paid"] + batch["left"] * future - chosen(online(batch["now"]), batch["a"])
+        best = tf.argmax(online(batch["then"]), 2, tf.int32)
+        future = tf.gather(lagging(batch["then"]), best, batch_dims=2)
+        targets = batch["paid"] + batch["left"] * future
+        target = targets[:, -1]
+        for t in reversed(range(self.n_steps - 1)):
+            target = tf.where(batch["a"][:, t + 1] == best[:, t], target, targets[:, t])
+        error = target - chosen(online(batch["now"]), batch["a"][:, 0])
         return {"value": tf.reduce_sum(error**2)}
 
 

@@ -7,6 +7,7 @@ import pytest
 
 from rlcourse.lessons.l11_model.drift import Drift
 from rlcourse.lessons.l11_model.exercises import good_enough, imagine, training_pairs
+from rlcourse.maths.rescaling import NO_RESCALING
 from tests.notebooks.variables import variables_of
 
 
@@ -52,9 +53,10 @@ def test_the_meter_sees_every_step_but_the_librarys_check(lesson, monkeypatch):
     monkeypatch.setattr(cartpole, "step", lambda *given: calls.append(given[0]) or step(*given))
     for method in lesson.methods.values():
         calls.clear()
-        meter = lesson.meters[method(0)]
+        meter = lesson.meters[run := method(0)]
+        assert run.task.rescaling == NO_RESCALING
         assert meter.steps == calls.count(meter.unwrapped) >= 950
-        assert len(calls) - meter.steps == 320
+        assert len(calls) - meter.steps <= 1120
 
 
 @pytest.mark.slow

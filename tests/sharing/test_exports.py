@@ -46,8 +46,5 @@ def test_a_tensorboard_log_holds_every_measured_number_at_its_step(tmp_path):
     np.testing.assert_allclose(series("updates/value_loss"), [updates.steps, updates.value_loss])
     np.testing.assert_allclose(series("return/episode"), [run.episode_steps, run.episode_returns])
     assert series("return/evaluation").shape == (2, 2)
-    run.to_tensorboard(file.parent)
-    assert list(file.parent.iterdir()) == [file]
-    file.rename(file.with_name("events.out.tfevents.1.another"))
     with pytest.raises(FileExistsError, match="dppo_2"):
         run.to_tensorboard(file.parent)

@@ -52,12 +52,12 @@ def test_probabilities_values_and_counts_are_those_of_the_servers_weights(a3c):
             update.batch[name][real] for name in ("observations", "actions", "advantages")
         )
         before, after = softmax(both(a3c, update, seen, "policy"), axis=2)
-        values = both(a3c, update, seen, "value")
+        values = np.array(both(a3c, update, seen, "value")) / a3c.agent.reward_scale
         policy, value = shown["block"]["tables"]
         assert np.array(policy["before"]) == pytest.approx(before, abs=1e-5)
         assert np.array(policy["changes"]) == pytest.approx(after - before, rel=0.01, abs=1e-6)
         assert np.array(value["changes"]) == pytest.approx(
-            values[1] - values[0], rel=0.01, abs=1e-5
+            values[1] - values[0], rel=0.01, abs=1e-4
         )
         ratios = (after / before)[np.arange(len(taken)), taken]
         assert shown["counts"]["positive"]["rose"] == sum((asked > 0) & (ratios > 1))

@@ -31,7 +31,7 @@ def opened(
         try:
             update = run.update(index)
             detail = _batch(run, update, grid) | ({"fresh": _fresh(update)} if fresh else {})
-            detail |= _agent(run, update, scenes, sample) if scenes else {}
+            detail |= _agent(update, scenes, sample) if scenes else {}
         except Exception as error:  # raised in a widget's callback, it would be hidden
             return {"note": str(error), "series": {}, "fresh": None, "agent": None}
     notes = [str(each.message) for each in caught if issubclass(each.category, UserWarning)]
@@ -41,7 +41,7 @@ def opened(
 def _batch(run: Run, update: "Update", grid: bool) -> dict[str, Any]:
     batch = update.batch
     named = dict(update.details) or {name: batch[name] for name in _SERIES if name in batch}
-    named = without_reward_scale(named, run.agent)
+    named = without_reward_scale(named, update.agent)
     shape = next(iter(named.values())).shape if named else ()
     mask = named.pop("mask", batch.get("mask"))
     real = np.ravel(mask > 0) if mask is not None and mask.shape == shape else slice(None)
@@ -68,22 +68,20 @@ def _batch(run: Run, update: "Update", grid: bool) -> dict[str, Any]:
     return detail
 
 
-def _agent(run: Run, update: "Update", scenes: Scenes, sample: int) -> dict[str, Any]:
+def _agent(update: "Update", scenes: Scenes, sample: int) -> dict[str, Any]:
     try:
-        return {"agent": agent(_in_reward_units(update.effect, run), scenes, sample)}
+        return {"agent": agent(_in_reward_units(update.effect, update.agent), scenes, sample)}
     except Exception as error:  # the gradient's panels can still be drawn
         return {"agent": None, "noAgent": str(error)}
 
 
-def _in_reward_units(effect: "Effect", run: Run) -> "Effect":
+def _in_reward_units(effect: "Effect", learner: Any) -> "Effect":
     """With values and advantages in the environment's own units, as `run.values` gives them."""
-    before, after = (
-        without_reward_scale(each, run.agent) for each in (effect.before, effect.after)
-    )
+    before, after = (without_reward_scale(each, learner) for each in (effect.before, effect.after))
     effect = dataclasses.replace(effect, before=before, after=after)
     if effect.advantages is None:
         return effect
-    advantages = without_reward_scale({"advantages": effect.advantages}, run.agent)
+    advantages = without_reward_scale({"advantages": effect.advantages}, learner)
     return dataclasses.replace(effect, **advantages)
 
 
