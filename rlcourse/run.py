@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from gymnasium.spaces import flatdim
 
+from rlcourse.envs.guards import Breach
 from rlcourse.envs.making import EnvSource
 from rlcourse.envs.rendering import drawing
 from rlcourse.machinery import describing, exports, playing, saving
@@ -198,7 +199,13 @@ class Run:
         """
         player = self._player(None, 0, True, weights)
         if not (self.task.masked and np.shape(observations)[1:] == self.task.stored):  # a batch's
-            observations = [*map(self._record.env.encode, observations)]
+            try:
+                observations = [*map(self._record.env.encode, observations)]
+            except (Breach, TypeError) as error:
+                error.add_note(
+                    "This takes a sequence of observations. For one, pass [observation]."
+                )
+                raise
         seen = np.array(observations, self.task.dtype)
         heads = player.whole_network(player.normalised(seen), player.state)
         names = self._differentiator.heads

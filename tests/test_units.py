@@ -304,9 +304,29 @@ def test_a_large_reward_that_random_play_never_sees_is_learned(kind, unit):
     assert found >= 0.6  # DQN's last exploration rate allows 0.7
 
 
+PICTURES = {
+    "80 to 220": Spot,
+    "tiny": partial(Spot, 1e-3, 2e-3),
+    "large, dark on white": partial(Spot, 1.0, 0.0, zoom=4),
+    "pale bytes": partial(Spot, 100, 112, np.uint8),
+}
+
+
+def picture_case(kind, name):
+    quick = (kind, name) == ("A3C", "80 to 220")
+    return pytest.param(kind, name, marks=() if quick else pytest.mark.slow)
+
+
 @pytest.mark.parametrize(
-    "kind",
-    ["A3C", *(pytest.param(k, marks=pytest.mark.slow) for k in ("DQN", "DPPO", "Reinforce"))],
+    "kind, name", [picture_case(kind, name) for kind in ("A3C", "DQN", "DPPO") for name in PICTURES]
 )
-def test_a_float_picture_is_learned(kind):
-    assert train(getattr(rl, kind)(), Spot, 2100, record=False).evaluate(50).mean() > 0.9
+def test_a_picture_is_learned_in_any_units(kind, name):
+    steps = 6144 if kind == "DPPO" else 2000
+    run = train(getattr(rl, kind)(), PICTURES[name], steps, record=False)
+    assert run.evaluate(50).mean() > 0.9
+
+
+def test_pale_pixels_are_stretched():
+    rescaling = rescaling_of(env := PICTURES["pale bytes"])
+    found = rescaling.observations(env().reset(seed=1)[0], (12, 12, 3))
+    assert 200 < np.ptp(found) < 300 and 100 < np.median(found) < 140

@@ -55,10 +55,10 @@ class Spot(gym.Env):
 
     action_space = gym.spaces.Discrete(2)
 
-    def __init__(self, dark=80.0, bright=220.0, dtype=np.float32):
-        self.dark, self.bright = dark, bright
+    def __init__(self, dark=80.0, bright=220.0, dtype=np.float32, zoom=1):
+        self.dark, self.bright, self.zoom = dark, bright, zoom
         bounds = (0, 255) if dtype == np.uint8 else (-np.inf, np.inf)
-        self.observation_space = gym.spaces.Box(*bounds, (12, 12, 3), dtype)
+        self.observation_space = gym.spaces.Box(*bounds, (12 * zoom, 12 * zoom, 3), dtype)
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
@@ -66,6 +66,7 @@ class Spot(gym.Env):
         column = 6 * self.side + self.np_random.integers(4)
         shade = 0.2 * self.np_random.random((12, 12, 3))
         shade[row : row + 3, column : column + 3] = 1
+        shade = shade.repeat(self.zoom, axis=0).repeat(self.zoom, axis=1)
         self.picture = self.dark + shade * (self.bright - self.dark)
         self.picture = self.picture.astype(self.observation_space.dtype)
         return self.picture, {}

@@ -45,7 +45,9 @@ def of_run(words: Words, task: Task, agent: Any, normalise: bool, carried: list[
     elif rescaling.mean:
         scaling = _rescaled(rescaling)
         if pictures:
-            scaling += ". Pixels stay from 0 to 255" if own else ". Pixels go from 0..255 to -1..1"
+            scaling += (
+                ". The network is given pixels from 0 to 255" if own else ". Pictures are convolved"
+            )
     elif own or not pictures:
         scaling = "none" + ". The network is given pixels from 0 to 255" * bool(pictures)
     else:

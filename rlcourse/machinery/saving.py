@@ -119,7 +119,8 @@ def _to_rescaling(stored: Content) -> Rescaling:
     mean, spread = (tuple(map(float, stored[name])) for name in ("mean", "spread"))
     factor = float(stored["reward_factor"])
     expect(all(map(math.isfinite, (*mean, *spread, factor))) and factor > 0, "the rescaling")
-    return Rescaling(mean, spread, factor, tuple(map(str, stored["in_reward_units"])))
+    pixels = tuple((int(start), int(stop)) for start, stop in stored["pixels"])
+    return Rescaling(mean, spread, pixels, factor, tuple(map(str, stored["in_reward_units"])))
 
 
 def _of_leg(leg: Leg) -> Content:

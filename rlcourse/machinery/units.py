@@ -14,17 +14,20 @@ from gymnasium import spaces, wrappers
 from rlcourse.envs.generators import GlobalGenerators
 from rlcourse.envs.lasting import layers
 from rlcourse.envs.making import EnvSource
-from rlcourse.envs.observations import Entry
+from rlcourse.envs.observations import PICTURES, Entry
 from rlcourse.envs.spaces import Adapted
 from rlcourse.machinery import stock
 from rlcourse.maths import rescaling
-from rlcourse.maths.rescaling import Rescaling
+from rlcourse.maths.rescaling import NO_RESCALING, Rescaling
 from rlcourse.update.experience import Task
 from rlcourse.update.server import Recipe
 
 FIRST_STEPS = 200  # enough, if all that they show is ordinary
 STEPS = 1_000  # on which a rescaling rests
 MOST_STEPS = 20_000  # of looking for a first reward; never more than training itself takes
+SMALLEST_CONTRAST = 64  # between the darkest and the brightest pixel, out of 255
+LARGEST_BACKGROUND = 100  # the sum of a picture's mean; more saturates the first layer
+MOST_NUMBERS = 30_000_000  # that are kept of the observations, which may be large pictures
 USUAL_REWARD_SCALE = 0.1  # the default of every agent that has this setting
 
 
@@ -40,7 +43,7 @@ def measured(agent: Any, task: Task, source: EnvSource, normalise: bool, steps: 
     ):
         wrapped = {type(layer) for layer in layers(env.env)}
         normalise = normalise or any(issubclass(k, wrappers.NormalizeObservation) for k in wrapped)
-        entries = [] if normalise else [e for e in env.seen.entries if _holds_numbers(e)]
+        entries = [] if normalise else [e for e in env.seen.entries if _is_measured(e)]
         # An output under another name could not be reported in the environment's units.
         scales_rewards = set(agent.heads(task)) <= {"policy", "value", "q"} and not any(
             issubclass(kind, wrappers.NormalizeReward) for kind in wrapped
@@ -49,24 +52,25 @@ def measured(agent: Any, task: Task, source: EnvSource, normalise: bool, steps: 
         rewards: list[float] = []
         playing = _random_play(env, seen if entries else [], rewards)
 
-        def after(count: int) -> tuple[tuple[float, ...], tuple[float, ...], float]:
+        def after(count: int) -> Rescaling:
             for _ in itertools.islice(playing, count - len(rewards)):
                 pass
             factor = _reward_factor(agent, task, rewards) if scales_rewards else 1.0
-            return *_of_observations(entries, seen, task.size), factor
+            found = _of_observations(entries, seen, task.size)
+            return dataclasses.replace(found, reward_factor=factor)
 
-        mean, spread, factor = after(FIRST_STEPS if entries or scales_rewards else 0)
-        if mean or factor != 1 or (scales_rewards and not any(rewards)):
-            mean, spread, factor = after(STEPS)
-        if scales_rewards and not any(rewards):
-            looking = itertools.islice(playing, max(min(steps, MOST_STEPS) - STEPS, 0))
-            factor = _reward_factor(agent, task, rewards) if any(looking) else 1.0
+        found = after(FIRST_STEPS if entries or scales_rewards else 0)
+        if found != NO_RESCALING or (scales_rewards and not any(rewards)):
+            found = after(STEPS)
+        looking = itertools.islice(playing, max(min(steps, MOST_STEPS) - STEPS, 0))
+        if scales_rewards and not any(rewards) and any(looking):
+            found = dataclasses.replace(found, reward_factor=_reward_factor(agent, task, rewards))
 
-    if mean and _preprocesses(agent, task, np.array(seen[:: len(seen) // 16 + 1])):
-        mean = spread = ()
-    if not mean and factor == 1:
-        return rescaling.NO_RESCALING
-    return Rescaling(mean, spread, factor, rescaling.in_reward_units(agent))
+    if found.mean and _preprocesses(agent, task, np.array(seen[:: len(seen) // 16 + 1])):
+        found = Rescaling(reward_factor=found.reward_factor)
+    if found.reward_factor == 1:
+        return found
+    return dataclasses.replace(found, in_reward_units=rescaling.in_reward_units(agent))
 
 
 @contextlib.contextmanager
@@ -89,7 +93,7 @@ def _random_play(env: Adapted, seen: list[np.ndarray], rewards: list[float]) -> 
     with contextlib.suppress(Exception):  # training meets the same error, and says at which step
         observation, _ = env.reset(seed=0)
         while True:
-            if len(seen) < STEPS:
+            if len(seen) < STEPS and len(seen) * np.size(observation) < MOST_NUMBERS:
                 seen.append(np.array(observation).ravel())
             observation, reward, *ended, _ = env.step(env.actions.any_legal(rng, env.illegal))
             rewards.append(reward)
@@ -104,44 +108,61 @@ def _reward_factor(agent: Any, task: Task, rewards: list[float]) -> float:
     return rescaling.reward_factor(np.array(rewards, float), task.continuous, *scales)
 
 
-def _holds_numbers(entry: Entry) -> bool:
-    """Not pixels, codes or one-hot choices, whose size is known."""
-    return entry.kind == "numbers" and isinstance(entry.space, spaces.Box)
+def _is_measured(entry: Entry) -> bool:
+    """Not codes or one-hot choices, whose size is known."""
+    return entry.kind in ("numbers", *PICTURES) and isinstance(entry.space, spaces.Box)
 
 
-def _of_observations(
-    entries: list[Entry], seen: list[np.ndarray], size: int
-) -> tuple[tuple[float, ...], tuple[float, ...]]:
-    """Each number's mean and spread. If one is not ordinary, all are rescaled, to stay alike."""
-    if not seen:
-        return (), ()
-    mean, spread, ordinary = np.zeros(size), np.zeros(size), True
-    for entry in entries:
+def _of_observations(entries: list[Entry], seen: list[np.ndarray], size: int) -> Rescaling:
+    """If one number is not ordinary, all are rescaled, so that they stay alike in size."""
+    mean, spread = np.zeros(size), np.zeros(size)
+    is_pixel, ordinary = np.zeros(size, bool), True
+    for entry in entries if seen else ():
         place = slice(entry.start, entry.start + entry.size)
-        samples = np.array([each[place] for each in seen], float)
-        mean[place], varies = samples.mean(axis=0), _spreads(entry, samples)
-        is_flag = np.isin(samples, (0, 1)).all(axis=0) & (varies <= 1)
-        ordinary &= rescaling.are_ordinary(mean[place][~is_flag], varies[~is_flag])
-        constant = np.maximum(np.abs(mean[place]), 1)  # for lack of a spread
-        spread[place] = np.where(is_flag, 0, np.where(varies > 0, varies, constant))
-    return ((), ()) if ordinary else (tuple(mean.tolist()), tuple(spread.tolist()))
+        samples = np.array([each[place] for each in seen], np.float32)
+        mean[place] = samples.mean(axis=0, dtype=float)
+        if entry.kind in PICTURES:
+            is_pixel[place], contrast = True, np.ptp(samples)
+            spread[place] = contrast / 2 if contrast < SMALLEST_CONTRAST else 0
+            continue
+        measure = _of_picture if _is_a_grid(entry) else _of_numbers
+        spread[place], are_ordinary = measure(entry, samples, mean[place])
+        ordinary &= are_ordinary
+    if ordinary:
+        spread[~is_pixel] = 0
+    if not spread.any():
+        return NO_RESCALING
+    pixels = tuple((e.start, e.start + e.size) for e in entries if e.kind in PICTURES)
+    return Rescaling(tuple(mean.tolist()), tuple(spread.tolist()), pixels)
 
 
-def _spreads(entry: Entry, samples: np.ndarray) -> np.ndarray:
-    """With an estimate, where there is one, for each number that random play never changed."""
+def _is_a_grid(entry: Entry) -> bool:
+    shape = entry.space.shape or ()
+    return len(shape) > 2 or (len(shape) == 2 and min(shape) > 8)
+
+
+def _of_picture(entry: Entry, samples: np.ndarray, mean: np.ndarray) -> tuple[np.ndarray, bool]:
+    """The spreads of a float picture or a grid, and whether it is ordinary. All places in a
+    channel share one spread, half of its range, also those that random play never changed."""
+    shape, (rows, columns) = entry.space.shape or (), entry._replace(kind="pixels").axes
+    ranges = np.ptp(samples.reshape(-1, *shape), (0, rows + 1, columns + 1), keepdims=True)[0]
+    ranges = np.where(ranges > 0, ranges, ranges.max() or 1)
+    spread = np.broadcast_to(ranges / 2, shape).ravel()
+    return spread, rescaling.are_ordinary(mean, spread) and np.abs(mean).sum() <= LARGEST_BACKGROUND
+
+
+def _of_numbers(entry: Entry, samples: np.ndarray, mean: np.ndarray) -> tuple[np.ndarray, bool]:
+    """Each number's spread, which is 0 for a flag, and whether all are ordinary."""
     assert isinstance(entry.space, spaces.Box)
-    shape, varies = entry.space.shape, np.ptp(samples, axis=0) > 0
-    spread = np.where(varies, rescaling.spreads(samples), 0)
-    if len(shape) > 2 or (len(shape) == 2 and min(shape) > 8):
-        # A picture or a grid. All places in a channel share one scale, which takes them to -1..1.
-        sides = entry._replace(kind="pixels").axes
-        ranges = np.ptp(samples.reshape(-1, *shape), (0, *(axis + 1 for axis in sides)), None, True)
-        ranges = np.where(ranges > 0, ranges, ranges.max())
-        return np.broadcast_to(ranges[0] / 2, shape).ravel()
     low, high = entry.space.low.ravel().astype(float), entry.space.high.ravel().astype(float)
-    # It starts on a bound, as a stock that is empty or full, so the bounds are meant seriously.
+    # One that never changes and lies on a bound, as an empty stock does, may fill its bounds later.
     on_a_bound = ((samples[0] == low) | (samples[0] == high)) & (high - low < 1e30)
-    return np.where(on_a_bound & ~varies, (high - low) / 2, spread)
+    guess = np.where(on_a_bound, (high - low) / 2, 0)
+    spread = np.where(np.ptp(samples, axis=0) > 0, rescaling.spreads(samples.astype(float)), guess)
+    is_flag = np.isin(samples, (0, 1)).all(axis=0) & (spread <= 1)
+    ordinary = rescaling.are_ordinary(mean[~is_flag], spread[~is_flag])
+    spread = np.where(spread > 0, spread, np.maximum(np.abs(mean), 1))
+    return np.where(is_flag, 0, spread), ordinary
 
 
 def _preprocesses(agent: Any, task: Task, seen: np.ndarray) -> bool:

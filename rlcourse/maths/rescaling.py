@@ -40,6 +40,7 @@ class Rescaling:
 
     mean: tuple[float, ...] = ()  # of each number in an observation; empty to leave all alone
     spread: tuple[float, ...] = ()  # 0 for a number that is left alone
+    pixels: tuple[tuple[int, int], ...] = ()  # (start, stop) of those that end up from 0 to 255
     reward_factor: float = 1.0  # the agent learns from rewards times this
     in_reward_units: tuple[str, ...] = IN_REWARD_UNITS
 
@@ -51,19 +52,22 @@ class Rescaling:
         """
         if not self.mean:
             return seen
-        mean, gain, is_rescaled = (each.reshape(shape) for each in self._arrays)
+        mean, gain, size, middle = (each.reshape(shape) for each in self._arrays)
         squashed = ops.arcsinh(ops.multiply(ops.subtract(seen, mean), gain))
-        return ops.where(is_rescaled, ops.multiply(squashed, LINEAR_RANGE), seen)
+        return ops.where(size > 0, ops.add(ops.multiply(squashed, size), middle), seen)
 
     def restored(self, named: Mapping[str, Any]) -> dict[str, Any]:
         """What an agent worked out from rescaled rewards, as it would be without rescaling."""
         return _divided(named, self.in_reward_units, self.reward_factor)
 
     @cached_property
-    def _arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        spread = np.array(self.spread)
+    def _arrays(self) -> np.ndarray:
+        spread, middle = np.array(self.spread), np.zeros(len(self.spread))
+        for start, stop in self.pixels:
+            middle[start:stop] = 127.5
         gain = 1 / (LINEAR_RANGE * np.where(spread > 0, spread, 1))
-        return np.array(self.mean, np.float32), gain.astype(np.float32), spread > 0
+        size = np.where(spread > 0, LINEAR_RANGE * np.maximum(middle, 1), 0)
+        return np.array([self.mean, gain, size, middle], np.float32)
 
 
 NO_RESCALING = Rescaling()
