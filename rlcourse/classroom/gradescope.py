@@ -59,7 +59,7 @@ _FAILED = {
     "output_format": "text",
 }
 _SECONDS, _NOBODY, _UV = 30, 65534, "0.14.0"
-_CONTAINER = {"sys_platform": "linux", "platform_system": "Linux", "os_name": "posix", "extra": ""}
+_CONTAINER = {"sys_platform": "linux", "platform_system": "Linux", "os_name": "posix"}
 _TENSORFLOWS = {"tensorflow", "tensorflow-rocm", "intel-tensorflow", "tf-nightly", "tf-nightly-cpu"}
 
 
@@ -160,21 +160,23 @@ def _closed(root: Path) -> Policy:
 
 def _requirements() -> list[str]:
     """The versions that are installed here, of all that the course needs in a Linux container."""
-    found, pending = dict[str, str](), list(importlib.metadata.requires("rlcourse") or ())
+    found, pending, seen = dict[str, str](), [Requirement("rlcourse")], set[Requirement]()
     while pending:
-        needed = Requirement(pending.pop())
-        name = canonicalize_name(needed.name)
-        if name in found or (needed.marker and not needed.marker.evaluate(_CONTAINER)):
+        if (needed := pending.pop()) in seen:
             continue
+        seen.add(needed)
+        name = canonicalize_name(needed.name)
+        settings = [_CONTAINER | {"extra": each} for each in ("", *needed.extras)]
         try:
             version = importlib.metadata.version(name).partition("+")[0]
-            pending += importlib.metadata.requires(name) or ()
+            more = map(Requirement, importlib.metadata.requires(name) or ())
+            pending += [e for e in more if not e.marker or any(map(e.marker.evaluate, settings))]
         except importlib.metadata.PackageNotFoundError:  # only Linux needs it
             version = ""
         is_tensorflow = name in _TENSORFLOWS  # the container has no GPU
         versions = f"=={version}" if version and "nightly" not in name else needed.specifier
         found[name] = f"{'tensorflow-cpu' if is_tensorflow else name}{versions}"
-    return sorted(found.values())
+    return sorted(line for name, line in found.items() if name != "rlcourse")
 
 
 if __name__ == "__main__":

@@ -45,7 +45,10 @@ STUDENTS = {
 
 def test_a_notebook_finds_the_files_that_were_handed_in_with_it(tmp_path):
     files = {name: data for own in STUDENTS.values() for name, data in own.items()}
+    cautious = "import os\ndef gap(a, b):\n    return b - a if os.path.exists('C:/mine') else 0"
+    files |= {"home/hw.ipynb": IMPORTS, "home/tools.py": cautious}
     rows, _ = grade(put(tmp_path / "in", files), "--lesson", "00", "--jobs", 1)
+    assert "staleness: Cell 1 uses exists" in rows.pop("home")["look at"]
     assert {name: row["staleness"] for name, row in rows.items()} == dict.fromkeys(STUDENTS, "1")
 
 

@@ -91,5 +91,7 @@ def test_a_failure_of_the_grader_is_a_result_that_says_so(root):
 
 def test_its_requirements_are_pinned_to_those_here(root):
     pins = dict(line.split("==") for line in (root / "source/requirements.txt").read_text().split())
-    assert "tensorflow-cpu" in pins and "tensorflow" not in pins
-    assert all(pins[name] == importlib.metadata.version(name) for name in ("numpy", "protobuf"))
+    assert "tensorflow-cpu" in pins and not {"tensorflow", "rlcourse"} & pins.keys()
+    assert all(
+        pins[name] == importlib.metadata.version(name) for name in ("numpy", "protobuf", "fqdn")
+    )

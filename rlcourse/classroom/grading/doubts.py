@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from rlcourse.classroom.grading.playing import Check
 from rlcourse.classroom.grading.statements import Statement
@@ -25,19 +25,24 @@ _LIBRARY = re.compile(
 )
 
 
-def of_a_zero(check: Check | None, result: Result, notebook: Sequence[Statement]) -> Iterator[str]:
-    """What the grader did otherwise than the student's own kernel."""
+def of_a_zero(
+    check: Check | None, result: Result, notebook: Sequence[Statement], files: Mapping[str, bytes]
+) -> Iterator[str]:
+    """What the grader did otherwise than the student's own kernel. `files` are the student's."""
     if check and (check.stopped or _OF_THIS_MACHINE.match(result.actual)):
         yield f"That may be this machine's doing: {result.actual or result.advice}"
         return
-    last = check.cell if check and check.cell else len(notebook) and notebook[-1].cell
+    last = check.cell if check and check.cell else float("inf")
     is_error = bool(re.match(r"\w+Error\b", result.actual))
     for each in (each for each in notebook if each.skipped and each.cell <= last):
         if is_error or each.skipped[1:] not in ("pip", "pip3", "conda", "mamba", "uv"):
             yield f"The {each.skipped} in cell {each.cell} was not run, which may be the cause."
             return
     for each, needed in check.above.items() if check and check.attempted else ():
-        if (needed or not each.shown) and (found := _OUTSIDE.search(_code(each.source))):
+        words = re.findall(r"\w+", each.source) if each.imports or each.unforeseeable else ()
+        modules = [files.get(f"{word}.py", b"").decode(errors="replace") for word in words]
+        code = _code("\n".join([each.source, *modules]))
+        if (needed or not each.shown) and (found := _OUTSIDE.search(code)):
             yield (
                 f"Cell {each.cell} uses {found[0].rstrip('(')}, which may work otherwise in the "
                 "sandbox: it has no network and few files, and training is cut short."
@@ -51,7 +56,7 @@ def of_a_pass(check: Check, allowed: str) -> Iterator[str]:
     names = {*check.borrowed, *map("".join, _LIBRARY.findall(own))}
     names |= {"source code"} if re.search(r"\bgetsource(lines)?\(", own) else set()
     with contextlib.suppress(OSError, TypeError):  # the solution's source may not be at hand
-        allowed += check.exercise.solution().source.partition("(")[2]
+        allowed += _code(check.exercise.solution().source).partition("(")[2]
     called = set(re.findall(r"(\w+)\(", allowed))
     names = {name.partition(".")[0] for name in names if called.isdisjoint(name.split("."))}
     if names:

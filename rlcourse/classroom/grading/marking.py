@@ -53,14 +53,14 @@ class Marker:
         with HERE:
             everything = statements_in(cells, self.original)
             given = statements_in([Cell("code", source) for source in self.set_up])
-        files = {**files, **self.data}
         runnable = _numbered([each for each in everything if not each.syntax_error])
         slicer = Slicer(runnable, given)
         checks = {e.name: self._checks(e, slicer) for e in self.exercises}
         flat = [check for own in checks.values() for check in own]
         allowed = sum(self.seconds + getattr(e, "seconds", 0) for e in self.exercises)
         deadline = time.monotonic() + 120 + 4 * allowed
-        play = Play(box, self.set_up, files, runnable, flat, self.seconds, deadline).to_the_end()
+        beside = {**files, **self.data}
+        play = Play(box, self.set_up, beside, runnable, flat, self.seconds, deadline).to_the_end()
         if box.stop.is_set():
             return {}
 
@@ -74,7 +74,7 @@ class Marker:
             elif mark.result and check:
                 mark.flags += doubts.of_a_pass(check, self.allowed.get(name, ""))
             if not mark.result:
-                mark.flags += doubts.of_a_zero(check, mark.result, everything)
+                mark.flags += doubts.of_a_zero(check, mark.result, everything, files)
             is_cut_short = slicer.gave_up or len(own) == _MOST_CHECKS or play.is_overdue
             if not mark.result and is_cut_short:
                 mark.flags.append("The notebook is so long or so slow that not all was tried.")
