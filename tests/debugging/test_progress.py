@@ -4,8 +4,10 @@ import keras
 import numpy as np
 import pytest
 from gymnasium.wrappers import TransformReward
+from scipy.signal import lfilter
 
 import rlcourse as rl
+from rlcourse.debugging.diagnosis.progress import of_rewards
 from tests.benchmarks.diagnosis_tutorials import Hall, Ring, Switched, Thermostat
 from tests.toys import train
 
@@ -55,6 +57,7 @@ ERRATIC = np.random.default_rng(0).geometric(0.05, 40)
         (ERRATIC, ERRATIC, 1, "learned"),  # the same, paid for each step
         (-SHORTER, SHORTER, -1, "unexplained"),
         ([0] * 40, ERRATIC, None, ["no reward signal"]),
+        ([0] * 40, ERRATIC, 0, ["no reward signal"]),
         ([-200] * 40, [200] * 40, None, ["no reward signal"]),
         ([-200] * 46 + [-178, -200, -171, -136], [200] * 50, None, ["no reward signal"]),
     ],
@@ -84,6 +87,13 @@ def test_a_task_that_never_ends_is_judged_and_drawn_by_its_reward_per_step():
     assert verdict(diagnosis) == "learned" and "reward per step improved" in diagnosis.summary
     assert rl.plot(run).axes[0].get_ylabel() == "reward per step"
     assert rl.dashboard(run).axes[0].get_title("left") == "reward_per_step"
+
+
+def test_a_slow_drift_of_the_rewards_is_seldom_taken_for_learning():
+    rng, steps = np.random.default_rng(0), np.arange(1, 101)
+    drifts = lfilter([1], [1, -0.7], rng.normal(size=(100, 100)))
+    assert sum(not of_rewards(each, steps).struggling for each in drifts) < 10
+    assert sum(not of_rewards(each + steps / 8, steps).struggling for each in drifts) > 90
 
 
 def test_the_reward_per_step_is_in_the_environments_units_and_a_constant_one_is_no_signal():

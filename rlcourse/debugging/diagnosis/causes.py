@@ -168,12 +168,14 @@ def values_diverge(r: Readings) -> Sign | None:
     peak, first = sizes.parts.max(), max(errors.first, r.largest_reward / 10, 0.5)
     paid = np.abs(r.returns) * r.rescaling.reward_factor
     most = max(paid.max(), HORIZON * paid.sum() / max(r.ends[-1], 1)) if len(paid) else np.inf
+    though = f"no episode's return was larger than {number(paid.max(initial=0))}"
+    if r.basis == "reward per step":
+        best = HORIZON * np.abs(r.rewards[0]).max() * r.rescaling.reward_factor
+        most = best if r.progress.struggling else np.inf  # a long horizon may be meant
+        though = f"{HORIZON} steps paid at most about {number(best)}"
     growth = errors.parts[-3:].max() / first
     if peak > BEYOND * max(most, 5 * first, sizes.values[:10].max()):
-        said = (
-            f"The estimated values reached a size of {number(peak)}, though no episode's return "
-            f"was larger than {number(paid.max())}."
-        )
+        said = f"The estimated values reached a size of {number(peak)}, though {though}."
         chart = _chart(r, "size of the values", sizes, most, "the most that rewards pay", log=True)
         return Sign(said, sizes.stays(BEYOND * most), chart)
     if growth > (SWELLING if r.progress.struggling or r.saturation > 0.2 else BURSTING):

@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 
 from rlcourse.debugging.diagnosis.findings import Chart, Sign
-from rlcourse.debugging.diagnosis.progress import FEW, above, number
+from rlcourse.debugging.diagnosis.progress import FEW, is_above, number
 from rlcourse.debugging.diagnosis.readings import Readings, Unmeasured
 from rlcourse.machinery.playing import Played
 
@@ -51,7 +51,7 @@ def _compared(r: Readings, habit: str) -> Sign | None:
     count = min(EPISODES, BUDGET // limit)
     greedy, sampled = (r.run.evaluate(count, greedy=g, max_steps=limit) for g in (True, False))
     gap, size = sampled.mean() - greedy.mean(), max(abs(sampled.mean()), abs(greedy.mean()))
-    if not above(sampled, greedy) or gap < max(sampled.std() / 2, size / 5):
+    if not is_above(sampled, greedy) or gap < max(sampled.std() / 2, size / 5):
         return None
     said = (
         f"The greedy policy {habit}. Over {count} episodes of up to {limit} steps it scored "

@@ -1,6 +1,7 @@
 """Did the run learn? Its first scores, its best tenth and its last fifth, against each other."""
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -42,8 +43,14 @@ def of_episodes(returns: np.ndarray, steps: np.ndarray, lengths: np.ndarray) -> 
 
 
 def of_rewards(rewards: np.ndarray, steps: np.ndarray) -> Progress:
-    """By the reward per step in consecutive parts of the run."""
-    return _progress(rewards, steps, "reward per step", 1)
+    """By the reward per step in consecutive parts of the run. Unlike episodes, these are not
+    independent: a correlation ρ between neighbours widens the errors by √((1 + ρ) / (1 − ρ))."""
+    later = rewards[len(rewards) // 3 :]
+    time = np.arange(len(later))
+    noise = later - np.polyval(np.polyfit(time, later, 1), time)
+    correlation = np.clip(noise[1:] @ noise[:-1] / (noise @ noise + 1e-300), 0, 0.9)
+    sure = SURE * math.sqrt((1 + correlation) / (1 - correlation))
+    return _progress(rewards, steps, "reward per step", 1, sure)
 
 
 def of_losses(losses: np.ndarray) -> Progress:
@@ -60,7 +67,10 @@ def of_losses(losses: np.ndarray) -> Progress:
     return progress._replace(weak=progress.struggling or left > 0.25)
 
 
-def _progress(scores: np.ndarray, steps: np.ndarray, what: str, sign: int) -> Progress:
+def _progress(
+    scores: np.ndarray, steps: np.ndarray, what: str, sign: int, sure: float = SURE
+) -> Progress:
+    above = partial(is_above, sure=sure)
     edges = np.searchsorted(steps, steps[-1] * np.linspace(0, 1, 21), side="right")
 
     def stretch(first: int, last: int) -> np.ndarray:  # in twentieths of the run
@@ -94,15 +104,15 @@ def _progress(scores: np.ndarray, steps: np.ndarray, what: str, sign: int) -> Pr
     return Progress(f"The mean {what} {words}.", struggling, weak, bool(lost or worsened), levelled)
 
 
-def above(these: np.ndarray, those: np.ndarray) -> bool:
+def is_above(these: np.ndarray, those: np.ndarray, sure: float = SURE) -> bool:
     """By their means or, since a few returns can vary wildly, by their ranks (Mann and Whitney)."""
     n, m, lead = len(these), len(those), these.mean() - those.mean()
     if not lead > 1e-6 * abs(those.mean()):
         return False
     ordered = np.sort(those)
     wins = sum(np.searchsorted(ordered, these, side).sum() for side in ("left", "right")) / 2
-    by_ranks = wins - n * m / 2 > SURE * math.sqrt(n * m * (n + m + 1) / 12)
-    return bool(by_ranks or lead > SURE * np.sqrt(these.var(ddof=1) / n + those.var(ddof=1) / m))
+    by_ranks = wins - n * m / 2 > sure * math.sqrt(n * m * (n + m + 1) / 12)
+    return bool(by_ranks or lead > sure * np.sqrt(these.var(ddof=1) / n + those.var(ddof=1) / m))
 
 
 def number(value: float) -> str:

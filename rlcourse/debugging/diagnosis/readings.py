@@ -178,7 +178,8 @@ class Readings:
 
     @cached_property
     def unfinished(self) -> float | None:
-        """If episodes have stopped ending, about how much each one in progress has earned."""
+        """If episodes have stopped ending, about how much each one in progress has earned, unless
+        that is just what the last ones did."""
         rewards, steps = self.rewards
         if not len(self.lengths) or not len(rewards):
             return None
@@ -187,7 +188,9 @@ class Readings:
         after = rewards[1:][steps[:-1] >= self.ends[-1]]
         if since < self.run.steps / 5 or length < 3 * self.lengths[-2 * FEW :].max():
             return None
-        return float(after.mean() * length) if len(after) else None
+        if not len(after) or np.isclose(after.mean() * length, self.returns[-2 * FEW :].mean()):
+            return None
+        return float(after.mean() * length)
 
     def loss(self, names: list[str]) -> np.ndarray:
         return sum((self.updates[f"{name}_loss"] for name in names), np.zeros(self.updates.rows))
