@@ -14,6 +14,7 @@ import gymnasium as gym
 import numpy as np
 
 import rlcourse as rl
+from tests.benchmarks import diagnosis_fourth as fourth
 from tests.benchmarks import diagnosis_held_out as held_out
 from tests.benchmarks import diagnosis_loops as loops
 from tests.benchmarks import diagnosis_tutorials as tutorials
@@ -45,20 +46,27 @@ ENVIRONMENTS: dict[str, Callable[[], gym.Env]] = {
     "Ledge": tutorials.Ledge,
     "Thermostat": tutorials.Thermostat,
     "Ring": tutorials.Ring,
-    "Errand": held_out.Errand,
-    "Lamps": held_out.Lamps,
-    "Lock": held_out.Lock,
-    "Plates": held_out.Plates,
-    "Crossing": held_out.Crossing,
-    "Forage": held_out.Forage,
-    "Cruise": held_out.Cruise,
-    "Haggle": held_out.Haggle,
-    "Echo": held_out.Echo,
+    "Errand": fourth.Errand,
+    "Lamps": fourth.Lamps,
+    "Lock": fourth.Lock,
+    "Plates": fourth.Plates,
+    "Crossing": fourth.Crossing,
+    "Forage": fourth.Forage,
+    "Cruise": fourth.Cruise,
+    "Haggle": fourth.Haggle,
+    "Echo": fourth.Echo,
+    "Dial": held_out.Dial,
+    "Ladder": held_out.Ladder,
+    "Battery": held_out.Battery,
+    "Router": held_out.Router,
+    "Putt": held_out.Putt,
+    "Sieve": held_out.Sieve,
 }
 # These have equal returns or none, so their scores are the rewards of each `WINDOW` steps.
 UNLIMITED = {
     *("Hall", "Seek", "Ledge", "Thermostat", "Ring"),
     *("Errand", "Lamps", "Plates", "Crossing", "Forage", "Cruise"),
+    *("Dial", "Ladder", "Battery", "Router"),
 }
 WINDOW = 100
 
@@ -137,7 +145,7 @@ PARTS = {
         Setup("Thermostat", "DQN", 3_000),
         Setup("Ring", "A3C", 10_000),
     ],
-    "held out": [
+    "fourth": [
         Setup("Errand", "DQN", 3_000),
         Setup("Errand", "Reinforce", 10_000),
         Setup("Lamps", "DPPO", 8_000),
@@ -151,6 +159,16 @@ PARTS = {
         Setup("Haggle", "A3C", 15_000),
         Setup("Haggle", "policy loop", 6_000),
         Setup("Echo", "DRQN", 3_000),
+    ],
+    "held out": [
+        Setup("Dial", "DQN", 3_000),
+        Setup("Ladder", "A3C", 10_000),
+        Setup("Ladder", "Reinforce", 6_000),
+        Setup("Battery", "DQN", 3_000),
+        Setup("Router", "A3C", 10_000),
+        Setup("Putt", "DPPO", 6_000),
+        Setup("Sieve", "ACER", 2_000),
+        Setup("Sieve", "policy loop", 4_000),
     ],
 }
 

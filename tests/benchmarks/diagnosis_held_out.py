@@ -6,158 +6,106 @@ from gymnasium.spaces import Box, Discrete
 from tests.benchmarks.diagnosis_worlds import Timed
 
 
-class Errand(Timed):
-    """Fetch a parcel from the left end of a street, and take it to the right end. Only delivering
-    pays, and there is no time limit."""
+class Dial(Timed):
+    """Turn a dial of eight positions to 0, by one back, one on or three on. Only that pays, and
+    there is no time limit."""
+
+    observation_space, action_space, length = Box(0, 1, (8,)), Discrete(3), None
+
+    def begin(self, rng):
+        self.position = int(rng.integers(1, 8))
+
+    def move(self, action, rng):
+        self.position = (self.position + (-1, 1, 3)[action]) % 8
+        return self.position == 0, self.position == 0
+
+    def seen(self):
+        return np.eye(8)[self.position]
+
+
+class Ladder(Timed):
+    """Climb five rungs with alternate hands. The wrong hand slips one down. The top pays 3, and
+    there is no time limit."""
 
     observation_space, action_space, length = Box(0, 1, (6,)), Discrete(2), None
 
     def begin(self, rng):
-        self.place, self.carrying = int(rng.integers(1, 4)), False
+        self.rung = 0
 
     def move(self, action, rng):
-        self.place = min(max(self.place + (1 if action else -1), 0), 4)
-        self.carrying |= self.place == 0
-        delivered = self.carrying and self.place == 4
-        return delivered, delivered
+        self.rung = max(self.rung + (1 if action == self.rung % 2 else -1), 0)
+        return 3 * (self.rung == 5), self.rung == 5
 
     def seen(self):
-        return [*np.eye(5)[self.place], self.carrying]
+        return np.eye(6)[self.rung]
 
 
-class Lamps(Timed):
-    """Toggle four lamps, one at a time, until all are lit. That pays 2; there is no time limit."""
+class Battery(Timed):
+    """Work or recharge, for ever. Work pays 1 and drains the battery; running flat costs 2."""
 
-    observation_space, action_space, length = Box(0, 1, (4,)), Discrete(4), None
+    observation_space, action_space, length = Box(0, 1, (1,)), Discrete(2), None
 
     def begin(self, rng):
-        self.lit = rng.permutation([False, False, *(rng.random(2) < 0.5)])
+        self.charge = rng.uniform()
 
     def move(self, action, rng):
-        self.lit[action] = not self.lit[action]
-        return 2 * self.lit.all(), bool(self.lit.all())
+        if not action:
+            self.charge = 1.0
+            return 0, False
+        self.charge = max(self.charge - rng.uniform(0.1, 0.3), 0)
+        return 1 if self.charge else -2, False
 
     def seen(self):
-        return self.lit
+        return [self.charge]
 
 
-class Lock(Timed):
-    """Enter a code of four digits within 20 tries. A wrong digit starts it again."""
+class Router(Timed):
+    """Send each job to one of three servers, for ever. It is done, and pays 1, less often on a
+    server that is busy."""
 
-    observation_space, action_space, length = Box(0, 1, (5,)), Discrete(3), 20
+    observation_space, action_space, length = Box(0, 1, (3,)), Discrete(3), None
 
     def begin(self, rng):
-        self.entered = 0
+        self.loads = rng.uniform(size=3)
 
     def move(self, action, rng):
-        self.entered = self.entered + 1 if action == (2, 0, 1, 1)[self.entered] else 0
-        return self.entered == 4, self.entered == 4
+        done = rng.random() > self.loads[action]
+        self.loads = np.where(rng.random(3) < 0.3, rng.uniform(size=3), self.loads)
+        return done, False
 
     def seen(self):
-        return np.eye(5)[self.entered]
+        return self.loads
 
 
-class Plates(Timed):
-    """Keep three plates spinning, one push at a time. A fall costs 1, and nothing else ends it."""
+class Putt(Timed):
+    """Roll a ball into a hole within six strokes of continuous strength. Only that pays."""
 
-    observation_space, action_space, length = Box(-1, 1, (3,)), Discrete(3), None
+    observation_space, action_space, length = Box(-3, 3, (1,)), Box(-1, 1, (1,)), 6
 
     def begin(self, rng):
-        self.spins = rng.uniform(0.6, 1, 3)
+        self.gap = rng.choice([-1, 1]) * rng.uniform(0.4, 1.2)
 
     def move(self, action, rng):
-        self.spins -= rng.uniform(0.05, 0.25, 3)
-        self.spins[action] = 1
-        fell = bool(self.spins.min() <= 0)
-        return -float(fell), fell
+        self.gap = min(max(self.gap - float(action[0]), -3), 3)
+        holed = bool(abs(self.gap) < 0.15)
+        return holed, holed
 
     def seen(self):
-        return self.spins
+        return [self.gap]
 
 
-class Crossing(Timed):
-    """Give green to one of two queues, for ever. Each waiting car costs 0.1 a step."""
+class Sieve(Timed):
+    """Keep or throw away twelve stones. One that is kept pays a sum of its three features."""
 
-    observation_space, action_space, length = Box(0, 2, (2,)), Discrete(2), None
-
-    def begin(self, rng):
-        self.queues = rng.integers(0, 6, 2)
-
-    def move(self, action, rng):
-        self.queues[action] = max(self.queues[action] - 2, 0)
-        self.queues = np.minimum(self.queues + rng.poisson([1.1, 0.4]), 10)
-        return -0.1 * self.queues.sum(), False
-
-    def seen(self):
-        return self.queues / 5
-
-
-class Forage(Timed):
-    """Walk along a line, for ever. Food pays 1, and then appears somewhere else."""
-
-    observation_space, action_space, length = Box(-2, 2, (2,)), Discrete(3), None
+    observation_space, action_space, length = Box(-1, 1, (3,)), Discrete(2), 12
 
     def begin(self, rng):
-        self.place, self.food = rng.choice(7, 2, replace=False)
+        self.stone = rng.uniform(-1, 1, 3)
 
     def move(self, action, rng):
-        self.place = min(max(self.place + int(action) - 1, 0), 6)
-        if ate := self.place == self.food:
-            self.food = (self.food + rng.integers(1, 7)) % 7
-        return ate, False
-
-    def seen(self):
-        return self.place / 3 - 1, (self.food - self.place) / 3
-
-
-class Cruise(Timed):
-    """Match a speed limit that drifts, for ever. One continuous pedal; nearness pays up to 1."""
-
-    observation_space, action_space, length = Box(-2, 2, (2,)), Box(-1, 1, (1,)), None
-
-    def begin(self, rng):
-        self.speed, self.limit = rng.uniform(-1, 1, 2)
-
-    def move(self, action, rng):
-        self.speed = 0.6 * self.speed + 0.6 * float(action[0])
-        self.limit = min(max(0.95 * self.limit + 0.2 * rng.normal(), -1), 1)
-        return 1 - min(abs(self.speed - self.limit), 1), False
-
-    def seen(self):
-        return self.speed, self.limit
-
-
-class Haggle(Timed):
-    """Name one of four prices to ten customers, whose budgets are seen through noise."""
-
-    observation_space, action_space, length = Box(-3, 4, (1,)), Discrete(4), 10
-
-    def begin(self, rng):
-        self.budget = rng.uniform(0, 2.5)
-        self.hint = self.budget - 1.25 + 0.1 * rng.normal()
-
-    def move(self, action, rng):
-        price = 0.5 * (int(action) + 1)
-        reward = price if price <= self.budget else 0
+        reward = action * (self.stone @ [1, -1, 0.5])
         self.begin(rng)
         return reward, self.time == self.length
 
     def seen(self):
-        return [self.hint]
-
-
-class Echo(Timed):
-    """For eight steps, repeat the sign that was shown one step earlier: +1 or -1."""
-
-    observation_space, action_space, length = Box(-1, 1, (1,)), Discrete(2), 8
-
-    def begin(self, rng):
-        self.earlier, self.sign = 1, rng.choice([-1, 1])
-
-    def move(self, action, rng):
-        reward = self.earlier * (1 if action else -1)
-        self.earlier, self.sign = self.sign, rng.choice([-1, 1])
-        return reward, self.time == self.length
-
-    def seen(self):
-        return [self.sign]
+        return self.stone

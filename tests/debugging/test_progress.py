@@ -58,6 +58,7 @@ ERRATIC = np.random.default_rng(0).geometric(0.05, 40)
         (-SHORTER, SHORTER, -1, "unexplained"),
         ([0] * 40, ERRATIC, None, ["no reward signal"]),
         ([0] * 40, ERRATIC, 0, ["no reward signal"]),
+        ([0] * 3, ERRATIC, 0, ["no reward signal"]),
         ([-200] * 40, [200] * 40, None, ["no reward signal"]),
         ([-200] * 46 + [-178, -200, -171, -136], [200] * 50, None, ["no reward signal"]),
     ],

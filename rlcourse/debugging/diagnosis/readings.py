@@ -100,7 +100,10 @@ class Readings:
         """What progress is judged by: "return", "reward per step", "loss" or "nothing"."""
         if len(self.returns) >= 2 * FEW:
             return "return"
-        if len(self.rewards[0]) >= 2 * FEW and not (len(self.returns) and self.constant_reward):
+        # If every step pays or costs the same, only the ends of episodes can show progress.
+        paid = self.rewards[0]
+        by_length = len(self.returns) and paid.any() and commonest(paid).all()
+        if len(paid) >= 2 * FEW and not by_length:
             return "reward per step"
         if len(self.returns) or not self.run.own_loop:
             return "return"
@@ -171,10 +174,6 @@ class Readings:
         edges = np.linspace(0, spans.sum(), min(BLOCKS, len(values)) + 1)
         earned = np.interp(edges, np.cumsum([0, *spans]), np.cumsum([0, *(spans * values)]))
         return np.diff(earned) / np.diff(edges), edges[1:]
-
-    @property
-    def constant_reward(self) -> bool:
-        return bool(commonest(self.rewards[0]).all())
 
     @cached_property
     def unfinished(self) -> float | None:
