@@ -25,8 +25,8 @@ def cases() -> dict[str, Case]:
     return {
         "A": Case(
             "rewards too large",
-            "The rewards were 100 times as large, and rescaling was off.",
-            {"agent": rl.A3C(reward_scale=10), "rescale": False},
+            "The rewards were 100 times as large.",
+            {"agent": rl.A3C(reward_scale=10)},
         ),
         "B": Case(
             "rate too low",
@@ -40,8 +40,8 @@ def cases() -> dict[str, Case]:
         ),
         "D": Case(
             "observations badly scaled",
-            "The observations were divided by 1,000, and rescaling was off.",
-            {"env": _in_thousands, "rescale": False},
+            "The observations were divided by 1,000.",
+            {"env": _in_thousands},
         ),
         "E": Case(
             "entropy bonus too large",
@@ -52,9 +52,9 @@ def cases() -> dict[str, Case]:
 
 
 def sick_runs(steps: int = 20_000, seed: int = 0) -> dict[str, Run]:
-    """The runs "A" to "E"."""
+    """The runs "A" to "E". They are not rescaled, which would cure two of them."""
     usual: dict[str, Any] = {"agent": rl.A3C(), "env": "CartPole-v1", "steps": steps, "seed": seed}
     return {
-        name: rl.train(**usual | case.options, name=f"Run {name}", progress=False)
+        name: rl.train(**usual | case.options, name=f"Run {name}", rescale=False, progress=False)
         for name, case in cases().items()
     }
