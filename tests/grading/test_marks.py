@@ -1,5 +1,7 @@
 """A mark is what the answer's own check says when the notebook is run from the top."""
 
+import sys
+
 import numpy as np
 import pytest
 
@@ -98,6 +100,21 @@ CASES = {
         0,
         "uses open",
     ),
+    "pool": (
+        ["import multiprocessing as m", using("m.Pool(1).apply(int, [now - read])"), CHECK],
+        0,
+        "machine",
+    ),
+    "caught_lock": (
+        [
+            "from multiprocessing import Lock",
+            "try:\n    one = bool(Lock())\nexcept Exception:\n    one = 0",
+            using("now - one * read"),
+            CHECK,
+        ],
+        0,
+        "uses multiprocessing",
+    ),
     "refused_by_the_sandbox": ([using("__import__('os').mkdir('../x')"), CHECK], 0, "machine"),
     "set_in_a_module": (
         ["import math", "math.__dict__.update(ONE=1)", using("now - math.ONE * read"), CHECK],
@@ -155,11 +172,30 @@ def graded(tmp_path_factory):
 @pytest.mark.parametrize("name", CASES)
 def test_known_cases(name, graded):
     _, points, flag = CASES[name]
+    if name in ("pool", "caught_lock") and sys.platform != "linux":
+        pytest.skip("Locks are refused only on Linux")
     row = graded[0][name]
     assert row["staleness"] == str(points)
     flagged = row["look at"].partition("staleness: ")[2]
     assert flag in flagged
     assert flag or not flagged or "slow" in name
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Locks are refused only there")
+def test_a_zero_is_flagged_when_a_module_two_imports_away_catches_a_refusal(tmp_path):
+    files = {
+        "a.ipynb": notebook(
+            "def staleness(read, now):\n import a\n return a.sub(now, read)", CHECK
+        ),
+        "a.py": "from b import ONE\ndef sub(x, y):\n return x - ONE * y",
+        "b.py": "import multiprocessing as m\ntry: ONE = bool(m.Lock())\nexcept OSError: ONE = 0",
+    }
+    put(tmp_path / "in" / "ann", files)
+    put(tmp_path / "in" / "bob", {"a.ipynb": notebook(WRONG, CHECK), "b.py": files["b.py"]})
+    rows, _ = grade(tmp_path / "in", "--lesson", "00", "--jobs", 1)
+    assert rows["ann"]["staleness"] == rows["bob"]["staleness"] == "0"
+    assert "uses multiprocessing" in rows["ann"]["look at"]
+    assert "staleness" not in rows["bob"]["look at"]
 
 
 def test_the_feedback_has_all_the_code_that_was_run_and_no_other(graded):

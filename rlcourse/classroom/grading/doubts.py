@@ -16,7 +16,8 @@ _OF_THIS_MACHINE = re.compile(
 # Code can catch the error that these raise in the sandbox, or get another result without one.
 _OUTSIDE = re.compile(
     r"\b(open|load\w*|\w+_load|genfromtxt|fromfile|read_\w+|exists|is_?file|listdir|glob|getenv"
-    r"|input|system|popen|urlopen|find_spec|train|compare|Pool|ProcessPoolExecutor)\("
+    r"|input|system|popen|urlopen|find_spec|train|compare|make_vec)\("
+    r"|\b(multiprocessing|ProcessPoolExecutor|Processes|AsyncVectorEnv|joblib|process_map)\b"
     r"|\b(environ|subprocess|socket|requests|ImportError|ModuleNotFoundError)\b"
 )
 _LIBRARY = re.compile(
@@ -39,13 +40,11 @@ def of_a_zero(
             yield f"The {each.skipped} in cell {each.cell} was not run, which may be the cause."
             return
     for each, needed in check.above.items() if check and check.attempted else ():
-        words = re.findall(r"\w+", each.source) if each.imports or each.unforeseeable else ()
-        modules = [files.get(f"{word}.py", b"").decode(errors="replace") for word in words]
-        code = _code("\n".join([each.source, *modules]))
-        if (needed or not each.shown) and (found := _OUTSIDE.search(code)):
+        if (needed or not each.shown) and (found := _OUTSIDE.search(_with_modules(each, files))):
             yield (
                 f"Cell {each.cell} uses {found[0].rstrip('(')}, which may work otherwise in the "
-                "sandbox: it has no network and few files, and training is cut short."
+                "sandbox: it has no network, no shared memory and few files, and training is cut "
+                "short."
             )
             return
 
@@ -61,6 +60,18 @@ def of_a_pass(check: Check, allowed: str) -> Iterator[str]:
     names = {name.partition(".")[0] for name in names if called.isdisjoint(name.split("."))}
     if names:
         yield f"It passes, and uses the course's {', '.join(sorted(names))}."
+
+
+def _with_modules(statement: Statement, files: Mapping[str, bytes]) -> str:
+    """Its code, and that of the student's modules which it may import, directly or not."""
+    unread = {name: data for name, data in files.items() if name.endswith(".py")}
+    found = [_code(statement.source)]
+    for code in found:
+        if statement.unforeseeable or "import" in code:
+            words = set(re.findall(r"\w+", code))
+            for name in [name for name in unread if re.split("[/.]", name)[0] in words]:
+                found.append(_code(unread.pop(name).decode(errors="replace")))
+    return "\n".join(found)
 
 
 def _code(source: str) -> str:
