@@ -13,6 +13,7 @@ from rlcourse.classroom.grading.entries import fingerprint
 from rlcourse.classroom.grading.results import Grade
 from rlcourse.classroom.grading.scores import Scores
 from rlcourse.classroom.grading.sheets import figure
+from rlcourse.classroom.grading.written import ADDED
 from rlcourse.classroom.markdown import rendered
 from rlcourse.lessons.checking.questions import Question
 
@@ -29,6 +30,10 @@ def feedback(scores: Scores, grade: Grade) -> str:
     parts += [f"<p>{escape(note)}</p>" for note in grade.notes]
     for item, most in scores.worth.items():
         got, entry = scores.points(grade, item), scores.entries.of(grade, item)
+        if item.startswith(ADDED) and not (
+            item in scores.counted or item in grade.written or entry
+        ):
+            continue  # its words come from other notebooks, and may be a classmate's
         said = "not marked yet" if got is None else f"{figure(got)} of {figure(most)}"
         said = f": {said}" if item in scores.counted else ""
         parts.append(f"<h2>{escape(item)}{said}</h2>")

@@ -12,6 +12,7 @@ from rlcourse.classroom.grading.cells import Cell
 from rlcourse.classroom.grading.statements import statements_in
 from rlcourse.lessons.checking.questions import EXPLAIN, PLACEHOLDER, Question
 
+ADDED = "added-"  # begins the name of a question that was found in the notebooks
 _PLACEHOLDER = re.compile(
     rf"(?m)^[ \t]*(?:{re.escape(PLACEHOLDER)}|Your answer\.$|YOUR ANSWER HERE)"
 )
@@ -45,12 +46,12 @@ class Reader:
         counts = Counter(text for cells in notebooks for text in set(map(_text, cells)) if text)
         self._shared = {text for text, n in counts.items() if n >= max(2, len(notebooks) / 2)}
         added = Counter(text for cells in notebooks for text in dict.fromkeys(self._added(cells)))
-        for text in sorted(
-            dict(added.most_common(_MOST_ADDED)), key=lambda text: (len(text), text)
-        ):
+        # What only one of many notebooks has is that student's, and must not be shown to the rest.
+        common = [text for text, n in added.most_common(_MOST_ADDED) if n > 1 or len(notebooks) < 3]
+        for text in sorted(common, key=lambda text: (len(text), text)):
             if self._asked(Cell("markdown", f"{EXPLAIN} {text}")) is None:
                 name = hashlib.sha256(" ".join(re.findall(r"\w+", text)).encode()).hexdigest()[:4]
-                self.questions.append(Question(f"added-{name}", "", text))
+                self.questions.append(Question(ADDED + name, "", text))
         for text in self._shared:
             if (found := self._asked(Cell("markdown", text))) and not found[1].strip():
                 self._lines |= Counter(_lines(text))
