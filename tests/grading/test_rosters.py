@@ -134,6 +134,17 @@ def test_one_name_in_a_regional_encoding_below_thousands_of_others(encoding, nam
     assert Roster.read(saved(tmp_path, rows, encoding)).names[-1] == name
 
 
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-16"])
+def test_a_guessed_name_is_shown_as_it_goes_into_the_upload(encoding, tmp_path, capsys):
+    roster = saved(tmp_path, changed(CANVAS, (3, 0, "Peña, Ana")), encoding)
+    put(tmp_path / "in", {"peñaana_4411_9001_00.ipynb": Student("00").bytes()})
+    _, out = grade(tmp_path / "in", "--roster", roster, "--jobs", 1)
+    name, *_, mark = rows_in(out / "upload.csv")[3]
+    assert mark == "6"
+    shown = f"it has the words {name.partition(',')[0]!r}" in capsys.readouterr().out
+    assert shown if encoding == "cp1252" else (name, shown) == ("Peña, Ana", False)
+
+
 def matched(folder, rows, names):
     roster = Roster.read(saved(folder, rows))
     found, _ = survey(

@@ -14,8 +14,11 @@ from nbformat.v4 import new_markdown_cell
 import rlcourse as rl
 from rlcourse.classroom.commands.cli import main
 from rlcourse.classroom.grading import folder, sheets
+from rlcourse.classroom.grading.cells import Cell
 from rlcourse.classroom.grading.results import Results
+from rlcourse.classroom.grading.written import Reader
 from rlcourse.classroom.markdown import rendered
+from rlcourse.lessons.checking.questions import EXPLAIN, Question
 from tests.grading.rosters import DOWNLOADS, MOODLE
 from tests.grading.running import feedback, grade, gradebook, put, sheet
 from tests.grading.students import Student
@@ -153,6 +156,58 @@ def test_all_else_that_is_typed_into_the_sheet_stays(out):
         assert len(found) == len(typed)
 
 
+@pytest.mark.parametrize("changes", [{}, {"seen": ""}], ids=["today's sheet", "no checksums"])
+@pytest.mark.parametrize(
+    ("column", "typed"),
+    [("grader's mark", "0.5"), ("look at", "ask her"), ("answer", "It explores. 很好")],
+)
+def test_text_in_a_generated_column_stops_both_commands(
+    column, typed, changes, out, tmp_path, capsys
+):
+    enter(out, **{column: typed}, **changes)
+    before = {path: path.read_bytes() for path in out.rglob("*.*")}
+    again = ["grade", *map(str, hand_in(tmp_path)), "--out", str(out), "--overwrite"]
+    for command in (["mark", str(out)], again):
+        assert main(command) == 1
+        assert f'marks.csv: "{column}" has been changed to {typed!r}' in capsys.readouterr().err
+        assert before == {path: path.read_bytes() for path in out.rglob("*.*")}
+    enter(out, **{column: ""}, mark="0.5")
+    assert main(["mark", str(out)]) == 0
+    assert gradebook(out)["Ann Lée"]["00-q1"] == "0.5"
+
+
+def test_an_exercises_points_cannot_be_changed_in_the_sheet(out, capsys):
+    rows = rows_in(out / "marks.csv")
+    next(row for row in rows if row[0] == "staleness")[4] = "5"
+    put(out, {"marks.csv": sheets.as_csv(rows)})
+    assert main(["mark", str(out)]) == 1
+    assert "\"out of\" has been changed to '5'" in capsys.readouterr().err
+
+
+def test_what_a_spreadsheet_changes_is_not_taken_for_typing(out, capsys):
+    rows = [["1,00" if cell == "1" else cell for cell in row] for row in rows_in(out / "marks.csv")]
+    put(out, {"marks.csv": sheets.as_csv(rows, mark=False, delimiter=";").encode("cp1252")})
+    assert main(["mark", str(out)]) == 0
+    assert "its encoding was guessed" in capsys.readouterr().out
+
+
+def test_one_students_words_do_not_become_a_question_for_the_class():
+    asked = Question("q1", "", "Why do we discount future rewards?")
+    original = [Cell("markdown", f"{EXPLAIN} {asked.text}")]
+    own = [Cell("markdown", f"{EXPLAIN} We discount, since later is less sure.")]
+    reader = Reader([asked], original, [original, original, own])
+    assert reader.questions == [asked]
+    assert "later is less sure" in reader.read(own).other[0]
+
+
+def test_feedback_leaves_out_an_added_question_that_the_student_does_not_have(out):
+    results = Results.load(out)
+    results.grades[0].written = {}
+    folder.write(out, results)
+    assert "never negative" not in feedback(out, "Ann_Lée")
+    assert "never negative" in feedback(out, "Bob_Lee")
+
+
 @given(st.text("=+-@;,'\" \t\na", max_size=12))
 def test_no_text_becomes_a_formula_whatever_the_separator(text):
     written = sheets.as_csv([["x", sheets.as_text(text), "y"]], mark=False)
@@ -184,7 +239,7 @@ def test_a_page_corrects_its_own_mark_but_not_a_newer_one(out, tmp_path, capsys)
 def test_a_zero_for_no_answer_is_flagged_when_text_turns_up_later(out):
     results = Results.load(out)
     (ann := results.grades[0]).written.pop("00-q1")
-    enter(out, mark="0", seen="")
+    enter(out, mark="0", seen="", answer="")
     folder.write(out, results)
     assert gradebook(out)["Ann Lée"]["look at"] == ""
     ann.other_text.append("It explores.")

@@ -46,7 +46,7 @@ def run(options: argparse.Namespace) -> None:
         canaries.require_support()
     roster = options.roster and Roster.read(options.roster, options.column, not options.unscaled)
     earlier = Results.load(out) if (out / FILE).exists() else None
-    folder.check(out, has_roster=bool(roster or (earlier and earlier.roster)))
+    folder.check(out, earlier, has_roster=bool(roster or (earlier and earlier.roster)))
     if earlier and not options.overwrite:
         raise FileExistsError(f"{out} has a grading already. Pass --overwrite, or another --out.")
     seed = options.seed
@@ -88,7 +88,7 @@ def run(options: argparse.Namespace) -> None:
     for name in points:
         passed = sum(grade.marks[name].result.passed for grade in grades)
         print(f"  {name}: {passed} of {len(grades)} passed")
-    told = folder.write(out, results)
+    told = folder.write(out, results, earlier=earlier)
     print(*told, f"Wrote gradebook.csv, summary.html and feedback/ to {out}", sep="\n")
 
 

@@ -4,6 +4,8 @@ it is written again, so that nothing in it is lost."""
 import hashlib
 import itertools
 import json
+import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -16,6 +18,8 @@ FILE = "marks.csv"
 _MOST_ROWS = 500_000
 _COLUMNS = ["item", "student", "mark", "comment", "out of", "grader's mark", "look at", "answer"]
 _COLUMNS += ["key", "seen"]
+_GENERATED = "student", "out of", "grader's mark", "look at", "answer"
+CHANGED, _GONE = "The answer has changed since you marked it.", "Not in this grading."
 _WANTED = 'a sheet of marks: it needs the columns "item", "mark", and "key" or "student"'
 
 
@@ -60,6 +64,7 @@ class Entries:
         items, students = _items(results), Students(results.grades)
         grades, out_of = {g.key: g for g in results.grades}, dict[str, float]()
         here: dict[tuple[str, str], tuple[float | None, str]] = {}
+        self.warnings += filter(None, [_read(path).warning])
         for where, row in rows_of(path):
             item = items.get(heading(row["item"]), row["item"])
             most = _number(row, "out of", where)
@@ -107,7 +112,7 @@ class Entries:
         return taken if taken.mark == typed.mark else replace(taken, seen=now.seen)
 
     def _keep_the_rest(self, path: Path, results: Results) -> None:
-        table, self.title = _read(path)
+        table, self.title, _ = _read(path)
         (header, *rows), items, students = table.values(), _items(results), Students(results.grades)
         names = list(map(heading, header))
         own = [k for k, name in enumerate(names) if name not in _COLUMNS]
@@ -137,8 +142,9 @@ class Entries:
             mark = "" if entry.mark is None else f"{entry.mark:g}"
             # Only once for each item, so that it is changed in one place.
             worth = "" if item in said or most is None else figure(most)
+            seen = "/".join([entry.seen, *map(_checksum, (entry.student, worth, *more))])
             # The # keeps a spreadsheet from taking a key for a number, and dropping its zeros.
-            cells = item, entry.student, mark, entry.comment, worth, *more, f"#{key}", entry.seen
+            cells = item, entry.student, mark, entry.comment, worth, *more, f"#{key}", seen
             own = self.own_cells.get((key, item), [""] * len(self.own_columns))
             table.append([*map(as_text, cells), *own])
             said.add(item)
@@ -146,12 +152,11 @@ class Entries:
         for grade, item, most, automatic, flags in rows:
             entry = rest.pop((grade.key, item), Entry())
             seen = entry.seen if entry else fingerprint(grade, item)
-            answer = grade.written.get(item, "").partition("(data:image")[0][:5000]
             entry = replace(entry, student=grade.title, seen=seen)
-            add(item, grade.key, entry, most, automatic, flags, answer)
+            add(item, grade.key, entry, most, automatic, flags, _answer(grade, item))
         for (key, item), entry in rest.items():
             if entry or (key, item) in self.own_cells:
-                add(item, key, entry, self.out_of.get(item), "", "Not in this grading.", "")
+                add(item, key, entry, self.out_of.get(item), "", _GONE, "")
         return sheets.as_csv(itertools.chain(self.title, table, self.own_rows))
 
 
@@ -172,6 +177,43 @@ class Students:
         if row["key"]:
             return row["key"].removeprefix("#")
         return self.key(typed := row["id"] or row["student"]) or typed
+
+
+def refuse_misplaced(path: Path, results: Results | None, is_rewritten: bool) -> None:
+    """Raise if the instructor has typed into a column that is generated. "seen" has a checksum of
+    each such cell. A row without them is compared with `results`, if it would be written over."""
+    found, grades = list[str](), {g.key: g for g in results.grades} if results else {}
+    students, items = Students([*grades.values()]), _items(results) if results else {}
+    points = results.points | {q.name: q.points for q in results.questions} if results else {}
+    for where, row in rows_of(path):
+        item = items.get(heading(row["item"]), "")
+        if sums := row["seen"].split("/")[1:]:
+            allowed = {name: {each} for name, each in zip(_GENERATED, sums, strict=False)}
+        elif is_rewritten and item and (grade := grades.get(students.key_in(row))):
+            mark, is_ours = grade.marks.get(item), row["key"] or _entry(row, where)
+            could = {
+                "grader's mark": [figure((mark and mark.result and points[item]) or 0)],
+                "look at": [" ".join(mark.flags if mark else ()), CHANGED, _GONE],
+                "answer": [_answer(grade, item)],
+            }
+            allowed = {name: set(map(_checksum, could[name])) for name in could if is_ours}
+        else:
+            continue
+        if (most := points.get(item)) is None:
+            allowed.pop("out of", None)  # it is the instructor's to choose
+        elif "out of" in allowed:
+            allowed["out of"].add(_checksum(figure(most)))
+        for name in allowed:
+            if (cell := row.get(name, "")) and _checksum(cell) not in allowed[name]:
+                found.append(f'{where}: "{name}" has been changed to {_short(cell)!r}.')
+    if found:
+        more = [f"And {len(found) - 10} more."] if found[10:] else []
+        advice = (
+            'rlcourse fills in these cells, so what you typed would be lost. Put a mark in "mark", '
+            'and words in "comment" or in a column of your own; points are set in the assignment. '
+            "Then empty the cells, and run the command again."
+        )
+        raise ValueError("\n".join([*found[:10], *more, advice]))
 
 
 def rows_of(path: Path) -> Iterator[tuple[str, dict[str, str]]]:
@@ -212,7 +254,23 @@ def _items(results: Results) -> dict[str, str]:
 
 
 def _entry(row: dict[str, str], where: str) -> Entry:
-    return Entry(_number(row, "mark", where), row["comment"], row["seen"], row["student"])
+    seen = row["seen"].partition("/")[0]
+    return Entry(_number(row, "mark", where), row["comment"], seen, row["student"])
+
+
+def _answer(grade: Grade, item: str) -> str:
+    return grade.written.get(item, "").partition("(data:image")[0][:5000]
+
+
+def _checksum(cell: str) -> str:
+    """The same after a spreadsheet has saved the cell with other spacing, decimals or encoding."""
+    text = cell if (value := number(cell)) is None else f"{value:g}"
+    text = re.sub(r"[\s'\x00-\x1f]", "", unicodedata.normalize("NFC", text))
+    return digest(text.encode("ascii", errors="replace").decode().lower())[1:6]
+
+
+def _short(cell: str) -> str:
+    return cell if len(cell) <= 80 else f"{cell[:38]} ... {cell[-38:]}"
 
 
 def _saved(row: dict[str, str], name: str, where: str) -> list[str]:

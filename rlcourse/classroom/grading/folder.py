@@ -18,18 +18,27 @@ from rlcourse.recording.archive import replacing
 _ALWAYS = FILE, "summary.html", "gradebook.csv", "files.csv"
 
 
-def check(folder: Path, has_roster: bool) -> None:
+def check(folder: Path, earlier: Results | None, has_roster: bool) -> None:
     """Raise now, if a grading could not be written here."""
     _adopt(folder)
     output.check(folder, [*_ALWAYS, *_pages_in(folder), *([upload.FILE] if has_roster else [])])
     if (folder / entries.FILE).exists():
-        list(entries.rows_of(folder / entries.FILE))
+        entries.refuse_misplaced(folder / entries.FILE, earlier, is_rewritten=True)
 
 
 def write(
-    folder: Path, results: Results, other_marks: Sequence[Path] = (), accept: Sequence[str] = ()
+    folder: Path,
+    results: Results,
+    other_marks: Sequence[Path] = (),
+    accept: Sequence[str] = (),
+    earlier: Results | None = None,
 ) -> list[str]:
-    """Returns what to tell the instructor. `accept` names students whose flags are settled."""
+    """Returns what to tell the instructor. `accept` names students whose flags are settled, and
+    `earlier` is the grading that `results` replaces."""
+    if (folder / entries.FILE).exists():
+        entries.refuse_misplaced(folder / entries.FILE, earlier or results, is_rewritten=True)
+    for path in other_marks:
+        entries.refuse_misplaced(path, results, is_rewritten=False)
     _adopt(folder)
     scores = Scores(results, Entries.read(folder, results, other_marks))
     students, by_key = Students(results.grades), {each.key: each for each in results.grades}

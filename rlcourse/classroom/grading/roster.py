@@ -8,7 +8,7 @@ Blackboard  the Grade Center's download: a row is known by its username, a colum
 import itertools
 import re
 import shlex
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from rlcourse.classroom.grading import sheets
@@ -37,15 +37,16 @@ class Roster:
     column: int = -1
     most: float | None = None  # what that column is out of
     scaled: bool = True
+    warning: str = field(default="", compare=False)  # about its encoding
 
     @classmethod
     def read(cls, path: Path, column: str | None = None, scaled: bool = True) -> "Roster":
-        table, _ = sheets.read(path, lambda *rows: bool(_platform(*rows)), _WANTED, MOST_ROWS)
-        rows = list(table.values())
+        sheet = sheets.read(path, lambda *rows: bool(_platform(*rows)), _WANTED, MOST_ROWS)
+        rows = list(sheet.rows.values())
         platform = _platform(rows[0], rows[1] if len(rows) > 1 else [])
-        roster = cls(platform, rows, *_people(platform, rows), scaled=scaled)
+        roster = cls(platform, rows, *_people(platform, rows), scaled=scaled, warning=sheet.warning)
         seen: dict[str, int] = {}
-        for line, each in zip(table, roster.ids, strict=True):
+        for line, each in zip(sheet.rows, roster.ids, strict=True):
             if each and re.fullmatch(r"\d[.,]\d+E\+\d+|\d+[.,]0", each):
                 raise ValueError(
                     f"A spreadsheet has changed the id in row {line} of {path} to {each}. Use the "

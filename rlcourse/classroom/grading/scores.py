@@ -1,6 +1,6 @@
 """The grader's marks and the instructor's, put together."""
 
-from rlcourse.classroom.grading.entries import FILE, Entries, digest, fingerprint
+from rlcourse.classroom.grading.entries import CHANGED, FILE, Entries, digest, fingerprint
 from rlcourse.classroom.grading.results import Grade, Results
 
 
@@ -65,7 +65,7 @@ class Scores:
             unanswered = item in self.questions and item not in grade.written
             # Older sheets have the digest of nothing for a question without an answer.
             same = entry.seen == fingerprint(grade, item) or (unanswered and entry.seen == digest())
-            flags = [] if same else ["The answer has changed since you marked it."]
+            flags = [] if same else [CHANGED]
         elif item:
             flags = grade.marks[item].flags if item in grade.marks else []
         return [each for each in flags if _token(grade, item, each) not in grade.accepted]

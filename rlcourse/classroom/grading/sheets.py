@@ -23,6 +23,7 @@ _NEW_CELL, _FORMULA = r"(?<=[;\t\r\n])", r"(?=['\" ]*[=+\-@＝＋－＠])"
 class Sheet(NamedTuple):
     rows: dict[int, Row]  # the header and those under it, by their numbers in a spreadsheet
     title: list[Row]  # those above the header
+    warning: str  # if the encoding had to be guessed
 
 
 def read(path: Path, is_header: Callable[[Row, Row], bool], wanted: str, most_rows: int) -> Sheet:
@@ -34,7 +35,7 @@ def read(path: Path, is_header: Callable[[Row, Row], bool], wanted: str, most_ro
         raise ValueError(f"{path} is larger than {MOST_BYTES // 1_000_000} MB. Is it the sheet?")
     if (data := path.read_bytes()).startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise ValueError(f'{path} is a workbook or a zip. Save the sheet as "CSV UTF-8".')
-    text = _decoded(path, data)
+    text, warning = _decoded(path, data)
     csv.field_size_limit(MOST_BYTES)
     for separator in ",;\t|":
         if text.count(separator) > 4 * MOST_CELLS:
@@ -49,18 +50,28 @@ def read(path: Path, is_header: Callable[[Row, Row], bool], wanted: str, most_ro
                         f"{path} has more than {most_rows:,} rows or {MOST_CELLS:,} cells. Use a "
                         "sheet with only this class and this assignment."
                     )
-                return Sheet(_table(path, rows), [above for _, above in top[:k]])
-    raise ValueError(f"{path} is not {wanted}.")
+                return Sheet(_table(path, rows), [above for _, above in top[:k]], warning)
+    raise ValueError(f"{path} is not {wanted}. {warning}".strip())
 
 
-def _decoded(path: Path, data: bytes) -> str:
+def _decoded(path: Path, data: bytes) -> tuple[str, str]:
+    """The text, and a warning unless it is in Unicode: a few accents fit many encodings."""
     # Among many cells of ASCII, which tell nothing, chardet would overlook the few that do.
     cells = (each[0] for each in re.finditer(rb'[^,;"\t\r\n]+', data))
     telling = b" ".join(each for each in cells if not each.isascii())
+    encoding = chardet.detect(telling)["encoding"] or "utf-8"
     try:
-        return data.decode(chardet.detect(telling)["encoding"] or "utf-8")
+        text = data.decode(encoding)
     except (UnicodeError, LookupError):
         raise ValueError(f'{path} cannot be read as text. Save it as "CSV UTF-8".') from None
+    if text.isascii() or encoding.lower().startswith("utf"):
+        return text, ""
+    words = dict.fromkeys(word for word in re.split(r'[\s,;"]+', text) if not word.isascii())
+    return text, (
+        f"{path} is not in UTF-8, so its encoding was guessed. As {encoding} it has the words "
+        f"{', '.join(repr(word[:30]) for word in itertools.islice(words, 10))}. If any is wrong, "
+        'correct it and save the sheet as "CSV UTF-8".'
+    )
 
 
 def _rows(path: Path, text: str, separator: str, strict: bool) -> Iterator[tuple[int, Row]]:

@@ -39,6 +39,8 @@ class Upload:
 
     def messages(self) -> Iterator[str]:
         roster, scores = self.roster, self.scores
+        if roster.warning:
+            yield f"{roster.warning} Then grade again with it, since {FILE} has those words too."
         if roster.most and self.factor != 1:
             yield (
                 f"{roster.title!r} is out of {figure(roster.most)}, so the totals, which are out "
