@@ -42,7 +42,9 @@ def far():
 @pytest.mark.parametrize("agent", [rl.A3C(), rl.DPPO(), rl.Reinforce()], ids=type)
 def test_the_courses_tasks_are_left_alone(agent):
     ours = [name for name in gym.registry if name.startswith("rlcourse/") and "Doom" not in name]
-    for name in ["CartPole-v1", "Pendulum-v1", *ours]:
+    corridor = partial(gym.make, "rlcourse/MemoryCorridor-v0")
+    stacks = [gym.wrappers.FrameStackObservation(corridor(), k) for k in (4, 8)]
+    for name in ["CartPole-v1", "Pendulum-v1", *ours, *stacks]:
         assert rescaling_of(name, agent) == NO_RESCALING, name
 
 
@@ -128,9 +130,8 @@ def standard(*seen):
 def test_training_takes_the_same_steps_in_any_units(kind):
     """Powers of two and of ten leave no rounding for a run to amplify."""
     agent, env = SMALL[kind]
-    scale = 1 if kind == "DPPO" else 2.0**12  # its running statistics begin after one rollout
     small, large = (
-        train(agent, in_other_units(scale**sign, 0, 1e3**sign, env=env), 250) for sign in (-1, 1)
+        train(agent, in_other_units(4096.0**sign, 0, 1e3**sign, env=env), 250) for sign in (-1, 1)
     )
     assert small.updates.step_norm.any()
     assert small.weights == pytest.approx(large.weights, abs=2e-3)

@@ -42,6 +42,8 @@ def of_run(words: Words, task: Task, agent: Any, normalise: bool, carried: list[
     rescaling = task.rescaling
     if normalise:
         scaling = "by their running mean and deviation, and cut off at 10 deviations"
+        if rescaling.moments:
+            scaling += ". They are not of ordinary size, so those statistics start from random play"
     elif rescaling.mean:
         scaling = _rescaled(rescaling)
         if pictures:

@@ -88,7 +88,7 @@ class Fork:
     def _from_the_seed(self) -> Session:
         self.entered, terms = 1, self._terms(0, needed=False) or self.wanted
         weights = first_weights(terms.differentiator, self.past.legs[0].setup.seed)
-        state = new_state(weights, terms.recipe, self.parent.task.size)
+        state = new_state(weights, terms.recipe, self.parent.task)
         recording = Recording(self.past.layout, [], self.past.budget)
         session = Session(state, recording, self.blueprint, self.name)
         session.enter(terms, restart=True)
@@ -128,7 +128,8 @@ class Fork:
         rows, state = self.past.table.rows, self.parent.state.copy()
         if self.update < rows:
             state = Reopener(self.past).state_before(self.update)
-            state.moments *= self.update > 0
+            if self.update == 0 and state.moments.size:
+                state.moments[...] = self.parent.task.rescaling.moments or 0
             self.place = sum(leg.first <= self.update for leg in self.past.legs) - 1
         state.steps, self.entered = self.steps, self.place + 1
         recording = rewound(self.past, self.update)

@@ -97,7 +97,7 @@ def plan(
         warnings.warn(doubt, stacklevel=3)
 
     if earlier is None:
-        state = new_state(first_weights(differentiator, seed), recipe, task.size)
+        state = new_state(first_weights(differentiator, seed), recipe, task)
         recording = Recording(blueprint.layout, [], MEMORY_MB * 1e6)
         session = Session(state, recording, blueprint, name, 0.0, record, callback)
     else:

@@ -120,7 +120,10 @@ def _to_rescaling(stored: Content) -> Rescaling:
     factor = float(stored["reward_factor"])
     expect(all(map(math.isfinite, (*mean, *spread, factor))) and factor > 0, "the rescaling")
     pixels = tuple((int(start), int(stop)) for start, stop in stored["pixels"])
-    return Rescaling(mean, spread, pixels, factor, tuple(map(str, stored["in_reward_units"])))
+    moments = tuple(tuple(map(float, row)) for row in stored["moments"])
+    return Rescaling(
+        mean, spread, pixels, moments, factor, tuple(map(str, stored["in_reward_units"]))
+    )
 
 
 def _of_leg(leg: Leg) -> Content:

@@ -3,13 +3,15 @@
 import contextlib
 import dataclasses
 import itertools
+import math
 import warnings
 from collections.abc import Iterator
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from gymnasium import spaces, wrappers
+from gymnasium import spaces
+from gymnasium.wrappers import FrameStackObservation, NormalizeObservation, NormalizeReward
 
 from rlcourse.envs.generators import GlobalGenerators
 from rlcourse.envs.lasting import layers
@@ -19,6 +21,7 @@ from rlcourse.envs.spaces import Adapted
 from rlcourse.machinery import stock
 from rlcourse.maths import rescaling
 from rlcourse.maths.rescaling import NO_RESCALING, Rescaling
+from rlcourse.maths.scaling import moments_of
 from rlcourse.update.experience import Task
 from rlcourse.update.server import Recipe
 
@@ -34,7 +37,7 @@ USUAL_REWARD_SCALE = 0.1  # the default of every agent that has this setting
 def measured(agent: Any, task: Task, source: EnvSource, normalise: bool, steps: int) -> Rescaling:
     """It does not depend on the run's seed, so all seeds of a comparison get the same.
 
-    `normalise`: the agent keeps running statistics of the observations, which need nothing more.
+    `normalise`: the agent keeps running statistics of the observations, which only need a start.
     """
     with (
         _spare(source) as env,
@@ -42,12 +45,14 @@ def measured(agent: Any, task: Task, source: EnvSource, normalise: bool, steps: 
         warnings.catch_warnings(action="ignore"),
     ):
         wrapped = {type(layer) for layer in layers(env.env)}
-        normalise = normalise or any(issubclass(k, wrappers.NormalizeObservation) for k in wrapped)
-        entries = [] if normalise else [e for e in env.seen.entries if _is_measured(e)]
+        normalised = any(issubclass(kind, NormalizeObservation) for kind in wrapped)
+        entries = [] if normalised else [e for e in env.seen.entries if _is_measured(e)]
         # An output under another name could not be reported in the environment's units.
         scales_rewards = set(agent.heads(task)) <= {"policy", "value", "q"} and not any(
-            issubclass(kind, wrappers.NormalizeReward) for kind in wrapped
+            issubclass(kind, NormalizeReward) for kind in wrapped
         )
+        stacks = [each for each in layers(env.env) if isinstance(each, FrameStackObservation)]
+        frames = math.prod(each.stack_size for each in stacks)
         seen: list[np.ndarray] = []
         rewards: list[float] = []
         playing = _random_play(env, seen if entries else [], rewards)
@@ -56,7 +61,7 @@ def measured(agent: Any, task: Task, source: EnvSource, normalise: bool, steps: 
             for _ in itertools.islice(playing, count - len(rewards)):
                 pass
             factor = _reward_factor(agent, task, rewards) if scales_rewards else 1.0
-            found = _of_observations(entries, seen, task.size)
+            found = _of_observations(entries, seen, task.size, frames)
             return dataclasses.replace(found, reward_factor=factor)
 
         found = after(FIRST_STEPS if entries or scales_rewards else 0)
@@ -66,7 +71,10 @@ def measured(agent: Any, task: Task, source: EnvSource, normalise: bool, steps: 
         if scales_rewards and not any(rewards) and any(looking):
             found = dataclasses.replace(found, reward_factor=_reward_factor(agent, task, rewards))
 
-    if found.mean and _preprocesses(agent, task, np.array(seen[:: len(seen) // 16 + 1])):
+    if found.mean and normalise:
+        moments = tuple(map(tuple, moments_of(np.array(seen)[:, : task.size]).tolist()))
+        found = Rescaling(moments=moments, reward_factor=found.reward_factor)
+    elif found.mean and _preprocesses(agent, task, np.array(seen[:: len(seen) // 16 + 1])):
         found = Rescaling(reward_factor=found.reward_factor)
     if found.reward_factor == 1:
         return found
@@ -113,19 +121,24 @@ def _is_measured(entry: Entry) -> bool:
     return entry.kind in ("numbers", *PICTURES) and isinstance(entry.space, spaces.Box)
 
 
-def _of_observations(entries: list[Entry], seen: list[np.ndarray], size: int) -> Rescaling:
+def _of_observations(
+    entries: list[Entry], seen: list[np.ndarray], size: int, frames: int
+) -> Rescaling:
     """If one number is not ordinary, all are rescaled, so that they stay alike in size."""
     mean, spread = np.zeros(size), np.zeros(size)
     is_pixel, ordinary = np.zeros(size, bool), True
     for entry in entries if seen else ():
         place = slice(entry.start, entry.start + entry.size)
         samples = np.array([each[place] for each in seen], np.float32)
+        is_a_grid = _is_a_grid(entry, frames)
+        if not is_a_grid and entry.size % frames == 0:  # stacked frames are in the same units
+            samples = np.tile(samples.reshape(-1, entry.size // frames), frames)
         mean[place] = samples.mean(axis=0, dtype=float)
         if entry.kind in PICTURES:
             is_pixel[place], contrast = True, np.ptp(samples)
             spread[place] = contrast / 2 if contrast < SMALLEST_CONTRAST else 0
             continue
-        measure = _of_picture if _is_a_grid(entry) else _of_numbers
+        measure = _of_picture if is_a_grid else _of_numbers
         spread[place], are_ordinary = measure(entry, samples, mean[place])
         ordinary &= are_ordinary
     if ordinary:
@@ -136,8 +149,8 @@ def _of_observations(entries: list[Entry], seen: list[np.ndarray], size: int) ->
     return Rescaling(tuple(mean.tolist()), tuple(spread.tolist()), pixels)
 
 
-def _is_a_grid(entry: Entry) -> bool:
-    shape = entry.space.shape or ()
+def _is_a_grid(entry: Entry, frames: int) -> bool:
+    shape = (entry.space.shape or ())[1 if frames > 1 else 0 :]
     return len(shape) > 2 or (len(shape) == 2 and min(shape) > 8)
 
 
@@ -147,7 +160,8 @@ def _of_picture(entry: Entry, samples: np.ndarray, mean: np.ndarray) -> tuple[np
     shape, (rows, columns) = entry.space.shape or (), entry._replace(kind="pixels").axes
     ranges = np.ptp(samples.reshape(-1, *shape), (0, rows + 1, columns + 1), keepdims=True)[0]
     ranges = np.where(ranges > 0, ranges, ranges.max() or 1)
-    spread = np.broadcast_to(ranges / 2, shape).ravel()
+    spread, own = np.broadcast_to(ranges / 2, shape).ravel(), np.ptp(samples, axis=0)
+    spread = np.where(own > 0, np.minimum(spread, 3 * own), spread)  # it may be a table of numbers
     return spread, rescaling.are_ordinary(mean, spread) and np.abs(mean).sum() <= LARGEST_BACKGROUND
 
 

@@ -1,7 +1,7 @@
 """Bring observations and rewards to the size that the default hyperparameters were tuned for.
 
 A rescaling is measured once, in random play before training, and is then fixed for the whole run.
-DPPO's running normalisation is another matter: see `scaling.py`.
+DPPO's running normalisation, in `scaling.py`, only takes its first statistics from here.
 """
 
 from collections.abc import Mapping
@@ -41,6 +41,8 @@ class Rescaling:
     mean: tuple[float, ...] = ()  # of each number in an observation; empty to leave all alone
     spread: tuple[float, ...] = ()  # 0 for a number that is left alone
     pixels: tuple[tuple[int, int], ...] = ()  # (start, stop) of those that end up from 0 to 255
+    # For an agent that normalises, in place of those: the moments that its statistics start from.
+    moments: tuple[tuple[float, ...], ...] = ()
     reward_factor: float = 1.0  # the agent learns from rewards times this
     in_reward_units: tuple[str, ...] = IN_REWARD_UNITS
 

@@ -11,6 +11,7 @@ from rlcourse.maths import checks
 from rlcourse.maths.clipping import ClipRule, Gradients, as_gradient, norm
 from rlcourse.maths.optimizers import SGD, Adam, Optimizer, RMSProp
 from rlcourse.maths.rules import LagRule, Rule, StaleRule, check_rule, value_at
+from rlcourse.update.experience import Task
 from rlcourse.update.layout import Layout
 from rlcourse.update.measures import fingerprints
 from rlcourse.update.state import Pull, Receipt, State, split
@@ -79,8 +80,11 @@ class Recipe:
         return value_at(self.optimizer.rate, min((steps - start) / (end - start), 1.0))
 
 
-def new_state(weights: np.ndarray, recipe: Recipe, observation_size: int = 0) -> State:
+def new_state(weights: np.ndarray, recipe: Recipe, task: Task | None = None) -> State:
     size, optimizer = len(weights), recipe.optimizer
+    moments = np.zeros((3, 0))
+    if task is not None and recipe.normalise:
+        moments = np.array(task.rescaling.moments or np.zeros((3, task.size)))
     sets = 1 if optimizer.shared else recipe.workers
     return State(
         vector=np.concatenate([weights, [0]], dtype=np.float32),
@@ -88,7 +92,7 @@ def new_state(weights: np.ndarray, recipe: Recipe, observation_size: int = 0) ->
         statistics=np.zeros((sets, optimizer.slots, size), np.float32),
         optimizer_steps=np.zeros(sets, np.int64),
         buffer=np.zeros(size if recipe.chief.wait_for > 1 else 0, np.float32),
-        moments=np.zeros((3, observation_size if recipe.normalise else 0), np.float64),
+        moments=moments,
         counters=np.zeros(7, np.int64),
     )
 

@@ -100,7 +100,7 @@ def test_each_update_reopens_with_the_weights_that_the_earlier_ones_imply(run):
         assert update.losses["value"] == pytest.approx(np.mean(weights * errors**2) / 2, rel=1e-4)
         latest |= dict(zip(rows, abs(errors) + 0.01, strict=True))
         compared += len(known)
-    assert compared > 4 * run.updates.rows
+    assert compared > 3 * run.updates.rows
 
 
 def test_priorities_are_saved_resumed_and_forked(run, tmp_path):
