@@ -138,6 +138,11 @@ def test_training_takes_the_same_steps_in_any_units(kind):
     assert small.episode_returns * 1e6 == pytest.approx(large.episode_returns, rel=1e-2)
 
 
+def test_rewards_that_add_up_are_rescaled_with_continuous_actions_too():
+    paid = partial(Counting, reward=lambda t: 5.0, action_space=gym.spaces.Box(-1, 1, (1,)))
+    assert rescaling_of(paid).reward_factor == 0.2
+
+
 class Gold(Counting):
     """Observes its step number times 100, a flag, and gold that random play never finds."""
 

@@ -40,8 +40,8 @@ def measured(agent: Any, task: Task, source: EnvSource, normalise: bool, steps: 
     `normalise`: the agent keeps running statistics of the observations, which only need a start.
     """
     with (
-        _spare(source) as env,
         GlobalGenerators(0).in_use(),
+        _spare(source) as env,
         warnings.catch_warnings(action="ignore"),
     ):
         wrapped = {type(layer) for layer in layers(env.env)}

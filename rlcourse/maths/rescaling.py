@@ -123,7 +123,7 @@ def reward_factor(
 
     Their size is the root mean square of those that are not 0, so that a sparse reward is not
     taken for a small one. A user who chose `reward_scale` may have aimed at any ordinary size. In
-    continuous control, several points at every step are the custom.
+    continuous control, costs of several points at every step are usual, as Pendulum's.
 
     >>> reward_factor(np.array([0, 0, 0, 500])), reward_factor(np.array([500]), False, 0.002, 0.1)
     (0.002, 1.0)
@@ -135,7 +135,8 @@ def reward_factor(
     if reward_scale != usual_scale:
         too_large = size > LARGEST_REWARD
     else:
-        adds_up = not continuous and np.abs(rewards).mean() > LARGEST_MEAN_REWARD
+        control_costs = continuous and rewards.mean() < 0
+        adds_up = not control_costs and np.abs(rewards).mean() > LARGEST_MEAN_REWARD
         too_large = size > LARGEST_REWARD * usual_scale or adds_up
     if too_large or size < SMALLEST_REWARD * usual_scale:
         return float(f"{usual_scale / size:.3g}")
