@@ -123,7 +123,9 @@ def test_jumps_and_the_numbers_on_screen(nb, inspector, button, update):
     in_layer = nb.evaluate(f"np.linalg.norm({vectors['value']}[run.layout['trunk_2']])")
     assert numbers(inspector.locator("[data-layer='trunk_2 value']")) == [shown(in_layer)]
     for name in ("returns", "advantages"):
-        values = nb.evaluate(f"{u}.batch['{name}'][{u}.batch['mask'] == 1]")
+        values = nb.evaluate(
+            f"{u}.batch['{name}'][{u}.batch['mask'] == 1] / run.agent.reward_scale"
+        )
         on_screen = numbers(inspector.locator(f"[data-series={name}]"))
         assert on_screen == shown(sorted({min(values), max(values)}))
 
@@ -152,7 +154,7 @@ def test_the_agent_tab_shows_a_samples_value_before_and_after(nb, inspector):
         press(inspector, "Next sample")
         seen = "run.update(20).batch['observations'][[1]]"
         before, after = (
-            nb.evaluate(f"run.outputs({seen}, run.update(20).weights_{when})['value'].item()")
+            nb.evaluate(f"run.values({seen}, run.update(20).weights_{when}).item()")
             for when in ("before", "after")
         )
         on_screen = numbers(inspector.locator("[data-output='value 0']"))

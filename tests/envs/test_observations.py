@@ -39,7 +39,7 @@ def test_a_grid_of_codes_is_not_scaled_as_pixels_unless_asked():
     with warnings.catch_warnings(action="error", category=UserWarning):
         assert train(AGENT, env, 20, workers=1, observations="codes").task == run.task
         dark = train(AGENT, env, 20, workers=1, observations="pixels")
-    assert dark.task.pixels and "0..255 to -1..1" in dark.description
+    assert dark.task.pixels and "convolved" in dark.description
 
 
 @pytest.mark.parametrize(
