@@ -12,7 +12,7 @@ from tests.envs import packages
 
 CASES = {
     "minigrid": dict(
-        agent=rl.DQN(),
+        agent=rl.DQN(discount=0.9),
         env=lambda: packages.minigrid("MiniGrid-DoorKey-5x5-v0"),
         steps=100_000,
         observations="codes",
