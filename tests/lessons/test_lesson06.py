@@ -131,7 +131,8 @@ def test_sixteen_workers_cost_nothing_detectable_and_sixty_four_a_good_deal(resu
     for measured in (training, final):
         fifth = measured.interval("1 worker").mean / 5
         for name in ("4 workers", "16 workers"):
-            assert undetectable(measured.difference(name, "1 worker"), within=fifth)
+            gap = measured.difference(name, "1 worker")
+            assert gap.low > -fifth and gap.high > 0  # the claim is about a cost, not a gain
     slower = training.difference("64 workers", "1 worker")
     assert slower.high < -100
     assert final.difference("64 workers", "1 worker").mean < -50
