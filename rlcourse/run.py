@@ -197,7 +197,7 @@ class Run:
         `weights` may be any flat vector of this run, such as an update's `weights_before`. If the
         run normalises observations, an update's vectors bring the scaling of its batch with them.
         """
-        player = self._player(None, 0, True, weights)
+        player = self._actor(weights)
         if not (self.task.masked and np.shape(observations)[1:] == self.task.stored):  # a batch's
             try:
                 observations = [*map(self._record.env.encode, observations)]
@@ -391,19 +391,27 @@ class Run:
         self, env: Any, seed: int, greedy: bool, weights: np.ndarray | None = None
     ) -> Actor:
         checks.whole("seed", seed, least=0)
+        agent, memory = self._record.agent.for_one_use(), self._record.memories.get(0)
+        player = self._actor(weights, env, seed, stacklevel=4)
+        player.agent = Greedy(agent) if greedy else agent
+        player.memory = copy.deepcopy(memory or {})
+        return player
+
+    def _actor(
+        self, weights: np.ndarray | None, env: Any = None, seed: int = 0, stacklevel: int = 3
+    ) -> Actor:
+        """The network under those weights, without an agent: enough for its outputs."""
         network, size = self._differentiator.network, self._recording.layout.size
         if weights is not None and np.shape(weights) not in ((size,), (1, size)):
             raise ValueError(
                 f"weights must be a flat vector of this run's {size:,} weights, such as "
                 "run.best_weights or run.update(k).weights_after."
             )
-        agent, memory = self._record.agent.for_one_use(), self._record.memories.get(0)
-        agent, rng = Greedy(agent) if greedy else agent, np.random.default_rng(seed)
-        player = Actor(agent, network, env, rng, copy.deepcopy(memory))
+        player = Actor(None, network, env, np.random.default_rng(seed))
         player.load(self._state.weights if weights is None else weights)
         player.scaling = getattr(weights, "scaling", None) or self._scaling
         if isinstance(weights, ScaledWeights) and weights.scaling is None:
-            warnings.warn(_NO_SCALING, DriftWarning, stacklevel=3)
+            warnings.warn(_NO_SCALING, DriftWarning, stacklevel=stacklevel)
         player.progress = self._record.recipe.original.progress(self.steps)
         return player
 
