@@ -61,9 +61,9 @@ from .update.experience import Rollout as Rollout
 from .update.experience import Task as Task
 from .update.experience import padded as padded
 from .update.priorities import Priorities as Priorities
+from .update.recipe import Chief as Chief
+from .update.recipe import Recipe as Recipe
 from .update.replay import Replay as Replay
-from .update.server import Chief as Chief
-from .update.server import Recipe as Recipe
 from .views.curves import plot as plot
 from .views.curves import smooth as smooth
 from .views.dashboard import dashboard as dashboard

@@ -10,7 +10,7 @@ import tensorflow as tf
 import rlcourse as rl
 from rlcourse.agents import policies
 from rlcourse.agents.trunks import policy_head, trunk
-from rlcourse.update.server import Recipe
+from rlcourse.update.recipe import Recipe
 
 
 def train(agent=None, env="CartPole-v1", steps=600, **options):

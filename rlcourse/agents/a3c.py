@@ -20,7 +20,7 @@ from rlcourse.maths.rules import linear
 from rlcourse.update.actor import Actor
 from rlcourse.update.agent import Function, NetworkFactory, Task, Tensor
 from rlcourse.update.experience import Batch, padded
-from rlcourse.update.server import Recipe
+from rlcourse.update.recipe import Recipe
 
 
 @advises_on_names

@@ -20,8 +20,8 @@ from rlcourse.maths.rules import LagRule, check_rule, linear, soft_update
 from rlcourse.update.actor import Actor
 from rlcourse.update.agent import Function, NetworkFactory, Task, Tensor
 from rlcourse.update.experience import Batch
+from rlcourse.update.recipe import Recipe
 from rlcourse.update.replay import Draw
-from rlcourse.update.server import Recipe
 
 _AVERAGE_UPDATE = soft_update(0.01)
 TINY = 1e-12  # the least probability to divide by: 1 / TINY, squared, still fits a float32

@@ -23,8 +23,8 @@ from rlcourse.maths.rules import LagRule, check_rule, soft_update
 from rlcourse.update.actor import Actor
 from rlcourse.update.agent import Function, NetworkFactory, Task, Tensor
 from rlcourse.update.experience import Batch
+from rlcourse.update.recipe import Recipe
 from rlcourse.update.replay import Draw
-from rlcourse.update.server import Recipe
 
 _TARGET_UPDATE = soft_update(0.005)
 LOG_STD_RANGE = -20.0, 2.0

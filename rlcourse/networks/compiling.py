@@ -97,6 +97,7 @@ def _direct(concrete: Any) -> Call:
 
     def direct(arrays: list[np.ndarray]) -> np.ndarray:
         np.concatenate(arrays, axis=None, out=shared.array)
+        # Naming `concrete` here keeps it alive. TensorFlow forgets a function that is collected.
         (result,) = run(concrete.name, inputs=[shared.tensor, *captured])
         return result._numpy()  # `numpy()` would copy it
 

@@ -11,7 +11,8 @@ from rlcourse.recording.table import Table, Updates
 from rlcourse.recording.update import UNRECORDED, Update, WorkerResult
 from rlcourse.update.columns import FIELDS
 from rlcourse.update.experience import Batch
-from rlcourse.update.server import APPLIED, Receipt, Recipe, Server, new_state
+from rlcourse.update.recipe import Recipe
+from rlcourse.update.server import APPLIED, Receipt, Server, new_state
 
 
 @dataclass

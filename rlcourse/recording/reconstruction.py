@@ -10,8 +10,9 @@ from rlcourse.recording.external_loop import stored_update
 from rlcourse.recording.recording import Chunk, Recording
 from rlcourse.recording.update import Update, WorkerResult, pushed_again
 from rlcourse.update.measures import measure
+from rlcourse.update.recipe import Recipe
 from rlcourse.update.replay import Draw
-from rlcourse.update.server import Pull, Recipe, Server
+from rlcourse.update.server import Pull, Server
 from rlcourse.update.state import State
 from rlcourse.update.worker import arrays_of
 

@@ -11,7 +11,7 @@ from rlcourse.runners.remote.processes import Processes
 from rlcourse.runners.remote.ray import Ray
 from rlcourse.runners.simulated import Simulated
 from rlcourse.runners.threads import Threads
-from rlcourse.update.server import Chief, Recipe
+from rlcourse.update.recipe import Chief, Recipe
 
 RULES: dict[str, Any] = {
     "boltzmann": exploration.boltzmann,

@@ -14,7 +14,7 @@ from rlcourse.maths.rules import StaleRule, check_rule, drop_stale
 from rlcourse.recording.recording import Recording
 from rlcourse.runners.runner import Runner
 from rlcourse.runs.missing_code import Missing, identifying_settings, is_frozen, missing_in
-from rlcourse.update.server import Chief, Recipe
+from rlcourse.update.recipe import Chief, Recipe
 
 if TYPE_CHECKING:
     from rlcourse.networks.differentiation import Differentiator

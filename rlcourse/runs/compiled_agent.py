@@ -18,7 +18,7 @@ from rlcourse.runs.changes import Operation
 from rlcourse.runs.earlier_losses import with_biases
 from rlcourse.runs.missing_code import Missing
 from rlcourse.update.agent import Agent, Task
-from rlcourse.update.server import Recipe
+from rlcourse.update.recipe import Recipe
 from rlcourse.user_code.snapshot import Snapshot
 
 if TYPE_CHECKING:  # this imports TensorFlow, which viewing a loaded run does not need

@@ -34,8 +34,8 @@ from rlcourse.runs.session import Session
 from rlcourse.runs.storage import exports, run_file
 from rlcourse.runs.storage.archive import FilePath
 from rlcourse.update.experience import Batch
+from rlcourse.update.recipe import Recipe
 from rlcourse.update.samples import is_critic
-from rlcourse.update.server import Recipe
 
 if TYPE_CHECKING:
     import keras

@@ -9,7 +9,7 @@ import numpy as np
 from rlcourse.maths.optimizers import for_network
 from rlcourse.maths.rules import Rule, name_of, value_at
 from rlcourse.runs.missing_code import Missing, identifying_settings
-from rlcourse.update.server import Recipe
+from rlcourse.update.recipe import Recipe
 
 Span = tuple[int, int]  # the first and the last step
 Spans = Span | Mapping[str, Span]  # one for all networks, or each network's own

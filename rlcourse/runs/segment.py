@@ -19,7 +19,7 @@ from rlcourse.runs.environment import Environment
 from rlcourse.runs.missing_code import Missing, missing_in
 from rlcourse.update.experience import Task
 from rlcourse.update.layout import Layout
-from rlcourse.update.server import Recipe
+from rlcourse.update.recipe import Recipe
 from rlcourse.user_code.snapshot import Snapshot
 
 if TYPE_CHECKING:

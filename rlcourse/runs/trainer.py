@@ -18,7 +18,7 @@ from rlcourse.runs.callbacks import Condition
 from rlcourse.runs.changes import Changes, Operation
 from rlcourse.runs.run import Run
 from rlcourse.update.agent import Agent
-from rlcourse.update.server import Chief
+from rlcourse.update.recipe import Chief
 
 
 class Paused(NamedTuple):

@@ -24,7 +24,7 @@ from rlcourse.runs.callbacks import Condition
 from rlcourse.runs.run import Run, cut_short, kept_if_cut_short
 from rlcourse.runs.session import Session
 from rlcourse.update.agent import Agent
-from rlcourse.update.server import Chief
+from rlcourse.update.recipe import Chief
 
 
 @advises_on_names

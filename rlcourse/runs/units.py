@@ -24,7 +24,7 @@ from rlcourse.maths.rescaling import NO_RESCALING, Rescaling
 from rlcourse.maths.scaling import moments_of
 from rlcourse.runs import builtin
 from rlcourse.update.experience import Task
-from rlcourse.update.server import Recipe
+from rlcourse.update.recipe import Recipe
 
 FIRST_STEPS = 200  # enough, if all that they show is ordinary
 STEPS = 1_000  # on which a rescaling rests

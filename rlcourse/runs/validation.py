@@ -9,7 +9,7 @@ from rlcourse.maths import checks
 from rlcourse.runners.runner import Runner
 from rlcourse.runs import builtin
 from rlcourse.update.experience import Task
-from rlcourse.update.server import Recipe
+from rlcourse.update.recipe import Recipe
 
 if TYPE_CHECKING:
     from rlcourse.networks.differentiation import Differentiator

@@ -8,8 +8,8 @@ import numpy as np
 
 from rlcourse.update.actor import Actor
 from rlcourse.update.experience import Batch, Task
+from rlcourse.update.recipe import Recipe
 from rlcourse.update.replay import Draw
-from rlcourse.update.server import Recipe
 
 Tensor = Any  # a TensorFlow tensor
 # (observation shape, size of the first head) -> Keras model

@@ -16,8 +16,9 @@ from rlcourse.update.agent import Agent
 from rlcourse.update.experience import Batch, Episode, Rollout
 from rlcourse.update.layout import Layout
 from rlcourse.update.measures import Push, measure
+from rlcourse.update.recipe import Recipe
 from rlcourse.update.replay import Draw, Replay
-from rlcourse.update.server import BUFFERED, Pull, Receipt, Recipe, Server
+from rlcourse.update.server import BUFFERED, Pull, Receipt, Server
 from rlcourse.update.step_metrics import StepMetrics
 
 

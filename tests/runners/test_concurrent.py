@@ -13,7 +13,8 @@ import pytest
 
 import rlcourse as rl
 from rlcourse.update.layout import Layout
-from rlcourse.update.server import Recipe, Server, new_state
+from rlcourse.update.recipe import Recipe
+from rlcourse.update.server import Server, new_state
 from tests.toys import Counting, Replaying, SeveralEpochs, train
 
 pytestmark = pytest.mark.filterwarnings("error::rlcourse.DriftWarning")

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 import rlcourse as rl
 from rlcourse.update.layout import Layout
-from rlcourse.update.server import Recipe, Server, new_state
+from rlcourse.update.recipe import Recipe
+from rlcourse.update.server import Server, new_state
 from tests import toys
 
 AGENT = rl.A3C(rollout=5, hidden=(4,))

@@ -15,7 +15,7 @@ from rlcourse.maths.clipping import ClipRule, no_clip
 from rlcourse.maths.rules import check_rule
 from rlcourse.runs.missing_code import Missing
 from rlcourse.runs.run import Run
-from rlcourse.update.server import Recipe
+from rlcourse.update.recipe import Recipe
 from rlcourse.update.worker import clip as apply_clip
 
 

@@ -22,7 +22,8 @@ from rlcourse.update.columns import check_signal_name
 from rlcourse.update.experience import Episode
 from rlcourse.update.layout import Layout
 from rlcourse.update.measures import Push, measure
-from rlcourse.update.server import APPLIED, Receipt, Recipe, new_state
+from rlcourse.update.recipe import Recipe
+from rlcourse.update.server import APPLIED, Receipt, new_state
 
 _STAGE_TIMES = (0.0, 0.1, 0.3, 0.8, 0.9, 1.0)  # nominal: an external loop's stages are not timed
 

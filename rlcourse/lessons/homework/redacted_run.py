@@ -23,7 +23,8 @@ from rlcourse.runs.segment import Segment
 from rlcourse.update.columns import FIELDS
 from rlcourse.update.experience import Episode
 from rlcourse.update.layout import Layout
-from rlcourse.update.server import APPLIED, Recipe, new_state
+from rlcourse.update.recipe import Recipe
+from rlcourse.update.server import APPLIED, new_state
 
 
 def redacted(run: Run, rows: int, withheld: Collection[str]) -> Data:

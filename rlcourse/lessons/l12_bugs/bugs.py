@@ -23,7 +23,7 @@ from rlcourse.maths.rules import linear
 from rlcourse.update.actor import Actor
 from rlcourse.update.agent import Function, Task, Tensor
 from rlcourse.update.experience import Batch, padded
-from rlcourse.update.server import Recipe
+from rlcourse.update.recipe import Recipe
 
 __all__ = ["Case1", "Case2", "Case3", "Case4", "Case5", "Case6", "Case7", "reveal"]
 

@@ -15,7 +15,7 @@ from rlcourse.lessons.l16_impala.exercises import impala_losses as my_losses
 from rlcourse.update.actor import Actor
 from rlcourse.update.agent import Function, Task, Tensor
 from rlcourse.update.experience import Batch
-from rlcourse.update.server import Recipe
+from rlcourse.update.recipe import Recipe
 
 
 @dataclass(frozen=True)

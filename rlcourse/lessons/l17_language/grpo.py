@@ -15,7 +15,7 @@ from rlcourse.runs.run import Run
 from rlcourse.update.actor import Actor
 from rlcourse.update.agent import Function, Task, Tensor
 from rlcourse.update.experience import Batch
-from rlcourse.update.server import Recipe
+from rlcourse.update.recipe import Recipe
 
 
 def language_model() -> keras.Model:

@@ -16,8 +16,8 @@ from rlcourse.lessons.l21_continuous.exercises import td3_losses as my_td3_losse
 from rlcourse.update.actor import Actor
 from rlcourse.update.agent import Function, Task, Tensor
 from rlcourse.update.experience import Batch
+from rlcourse.update.recipe import Recipe
 from rlcourse.update.replay import Draw
-from rlcourse.update.server import Recipe
 
 
 def transitions(batch: Batch) -> Batch:

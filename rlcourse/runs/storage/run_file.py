@@ -18,7 +18,7 @@ from rlcourse.runs.storage.environment_format import of_environment, to_environm
 from rlcourse.runs.storage.recording_format import Content, expect
 from rlcourse.runs.storage.settings_format import Decoder, Encoder
 from rlcourse.update.experience import Picture, Task
-from rlcourse.update.server import Recipe
+from rlcourse.update.recipe import Recipe
 from rlcourse.user_code.snapshot import Snapshot
 
 _NETWORK = ("fixed", "observations", "fingerprint")

@@ -32,14 +32,15 @@ def tabs_of(run: Run, panels: Sequence[str] | None) -> dict[str, list[str]]:
     """The panels that each tab offers: all that apply to the run. `panels` makes a single tab."""
     if panels is not None:
         return {"gradient": [name for name in PANELS if name in panels]}
+    only_numbers = has_only_numbers(run)
     unused = {
         "buffer": run.recipe.chief.wait_for == 1,
         "grid": run.sketch([]) is None,
         "timeline": run.own_loop,
-        "batch": has_only_numbers(run) or (run.own_loop and not run.update(-1).batch),
+        "batch": only_numbers or (run.own_loop and not run.update(-1).batch),
     }
     tabs = {"gradient": [name for name in TABS["gradient"] if not unused.get(name)]}
-    return tabs if run.own_loop or has_only_numbers(run) else tabs | {"agent": TABS["agent"]}
+    return tabs if run.own_loop or only_numbers else tabs | {"agent": TABS["agent"]}
 
 
 def checked_update(update: Any, rows: int) -> int:

@@ -12,7 +12,6 @@ from rlcourse.update.columns import COUNTS, TIMES
 from rlcourse.update.server import STATUSES
 from rlcourse.views.handed import Run
 from rlcourse.views.inspector import geometry
-from rlcourse.views.inspector.choices import has_only_numbers
 from rlcourse.views.inspector.curves import column_curve, learning_curve
 from rlcourse.views.inspector.network import parts_of
 
@@ -106,7 +105,7 @@ def summary(run: Run, table: dict[str, np.ndarray], signals: list[str]) -> dict[
         "optimizers": run._recording.optimizers,
         "countsSteps": not run.own_loop or counts_steps(updates),
         "ownLoop": run.own_loop,
-        "opens": not has_only_numbers(run),
+        "opens": bool(run.openable),
         "seconds": type(run.runner).__name__ != "Simulated",
         "rules": [_rules(first, recipe) for first, recipe in run.recipes.items()],
         "jumps": {

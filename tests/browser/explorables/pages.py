@@ -8,7 +8,8 @@ import numpy as np
 import rlcourse as rl
 from rlcourse.lessons.l04_gradients.compass import BufferCompass
 from rlcourse.update.layout import Layout
-from rlcourse.update.server import Recipe, Server, new_state
+from rlcourse.update.recipe import Recipe
+from rlcourse.update.server import Server, new_state
 
 HEAD = """<!doctype html><meta charset="utf-8"><meta name="viewport" content="width=device-width">
 <style>:root { color-scheme: light dark; } body { margin: 8px 8px 100vh; }</style>"""
