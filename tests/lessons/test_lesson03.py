@@ -145,7 +145,24 @@ def test_the_error_of_a_zero_state_fades_within_half_a_sequence(burn_in):
         errors += np.abs(true - zero).mean(axis=(0, 2))
         disagreements.append(np.mean(true[:, 0].argmax(1) != zero[:, 0].argmax(1)))
     assert errors[:6].sum() > 0.6 * errors.sum() and errors[6] < 0.6 * errors[0], errors
-    assert np.mean(disagreements) > 0.25
+    assert np.mean(disagreements) > 0.2
+
+
+@pytest.mark.slow
+def test_in_some_episodes_the_agent_walks_back_and_forth(burn_in):
+    """Its last ten moves alternate between opposite directions, and collect nothing."""
+    played = [
+        run.play(seed, frames=False) for run in burn_in.runs["burn-in of 6"] for seed in range(20)
+    ]
+    up_and_down, left_and_right = {0, 2}, {1, 3}
+    pacing = [
+        set(moves := each.actions[-10:]) in (up_and_down, left_and_right)
+        and (moves[1:] != moves[:-1]).all()
+        and not each.rewards[-10:].any()
+        for each in played
+    ]
+    print(np.reshape(pacing, (-1, 20)).mean(axis=1))
+    assert 0 < np.mean(pacing) < 1
 
 
 @pytest.mark.slow

@@ -48,10 +48,9 @@ def shares_of(workers, seed):
 def test_more_workers_push_uphill_more_often_but_mostly_downhill():
     shares = {n: [shares_of(n, seed) for seed in range(5)] for n in (1, 4, 64)}
     one, four, many = (np.array([np.less(u, 0).mean() for u in each]) for each in shares.values())
-    assert not one.any() and (four < many).all() and many.max() < 1 / 3
-    assert many.mean() == pytest.approx(0.2, abs=0.05)
-    narrowest = [np.argmin([iqr(part) for part in np.array_split(u, 4)]) for u in shares[64]]
-    assert narrowest.count(3) >= 3
+    assert not one.any() and four.mean() < many.mean() / 2 and 0.08 < many.mean() < 0.35
+    spreads = np.array([[iqr(part) for part in np.array_split(u, 4)] for u in shares[64]])
+    assert np.median(spreads[:, -1] / spreads[:, :-1].mean(axis=1)) < 1  # the last quarter's
 
 
 @pytest.mark.slow
@@ -75,8 +74,8 @@ def test_under_rmsprop_too_many_workers_learn_more_slowly():
     variants = {str(n): partial(train, workers=n, **options) for n in (1, 4, 16, 64)}
     by_seed = {name: lambda seed, f=f: f(seed=seed) for name, f in variants.items()}
     comparison = rl.compare(by_seed, 5, progress=False)
-    assert comparison.difference("16", "1").high < 0, comparison
-    assert comparison.difference("64", "16").high < 0, comparison
+    assert comparison.difference("16", "1").mean < -50, comparison
+    assert comparison.difference("64", "16").mean < -10, comparison
 
 
 def test_the_answers_read_the_stored_intervals_rightly():

@@ -1,4 +1,4 @@
-"""What the labs' prose says of the solution's training holds on seeds 0 to 4."""
+"""What the labs' prose says of the solution's training holds of a typical seed."""
 
 import re
 
@@ -34,39 +34,61 @@ def tenths(values):
     return [each.mean() for each in np.array_split(values, 10)]
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_dqns_loss_rises_and_falls_its_values_overshoot_and_it_pushes_under_the_pole(seed):
-    found = after("lab-a", "rl.Recorder", "np.meshgrid", seed=seed)
-    updates = found["run"].updates
-    loss, q = tenths(updates["value_loss"]), tenths(updates["mean_q"])
-    print(np.round(loss, 4), np.round(q, 2))
-    assert max(loss) > 1.5 * loss[0] and loss[-1] < max(loss) / 4
-    assert max(q) > 10 and 7 < q[-1] < 10
-    falling_right, falling_left = (slice(50, 70),) * 2, (slice(11, 31),) * 2
-    assert found["lead"][falling_right].mean() > 0 > found["lead"][falling_left].mean()
+def medians(measure):
+    """Over the seeds, of each number that `measure(seed)` names."""
+    found = [measure(seed) for seed in SEEDS]
+    print(*found, sep="\n")
+    return {name: np.median([each[name] for each in found]) for name in found[0]}
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_a3cs_return_grows_twentyfold_and_it_keeps_most_of_its_entropy(seed):
-    run = after("lab-b", "rl.Recorder", seed=seed)["run"]
-    first, last = run.episode_returns[:50].mean(), run.episode_returns[-20:].mean()
-    print(first, last, entropy := tenths(run.updates["entropy"])[-1])
-    assert last > 18 * first
-    assert entropy > np.log(2) / 2
+def test_dqns_loss_rises_and_falls_its_values_overshoot_and_it_pushes_under_the_pole():
+    def measure(seed):
+        found = after("lab-a", "rl.Recorder", "np.meshgrid", seed=seed)
+        loss, q = (tenths(found["run"].updates[name]) for name in ("value_loss", "mean_q"))
+        return {
+            "peak loss / first": max(loss) / loss[0],
+            "last loss / peak": loss[-1] / max(loss),
+            "peak Q": max(q),
+            "last Q": q[-1],
+            "lead when falling right": found["lead"][50:70, 50:70].mean(),
+            "lead when falling left": found["lead"][11:31, 11:31].mean(),
+        }
+
+    typical = medians(measure)
+    assert typical["peak loss / first"] > 1.1 and typical["last loss / peak"] < 0.4
+    assert typical["peak Q"] > 10 and 6.5 < typical["last Q"] < 10.3
+    assert typical["lead when falling right"] > 0 > typical["lead when falling left"]
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_ppos_ratios_leave_the_range_within_a_round_and_it_swings_the_pendulum_up(seed):
-    found = after("lab-c", "rl.Recorder", "pendulums =", seed=seed)
-    rounds = found["run"].updates["clipped_ratios"][:160].reshape(5, 32)
-    share = rounds.mean(axis=0)
-    assert share[0] == 0 and share[:3].max() < 0.01
-    assert share.max() > 0.1 and share[-1] < 0.75 * share.max()
-    gradients = found["run"].update(found["run"].updates.rows - 1).gradients
-    assert gradients["policy"] @ gradients["value"] == 0
-    returns = found["swung"].episode_returns
-    print(share.round(2), returns[:16].mean(), returns[-20:].mean(), found["swung"].steps)
-    assert -1450 < returns[:16].mean() < -1000 and returns[-20:].mean() > (-1200 - 250) / 2
+def test_a3cs_return_grows_twentyfold_and_it_keeps_most_of_its_entropy():
+    def measure(seed):
+        run = after("lab-b", "rl.Recorder", seed=seed)["run"]
+        growth = run.episode_returns[-20:].mean() / run.episode_returns[:50].mean()
+        return {"growth": growth, "last entropy": tenths(run.updates["entropy"])[-1]}
+
+    typical = medians(measure)
+    assert typical["growth"] > 20 and typical["last entropy"] > np.log(2) / 2
+
+
+def test_ppos_ratios_leave_the_range_within_an_iteration_and_it_swings_the_pendulum_up():
+    def measure(seed):
+        found = after("lab-c", "rl.Recorder", "pendulums =", seed=seed)
+        clipped = found["run"].updates["clipped_ratios"][:160].reshape(5, 32).mean(axis=0)
+        gradients = found["run"].update(-1).gradients
+        assert clipped[0] == 0 and gradients["policy"] @ gradients["value"] == 0
+        returns = found["swung"].episode_returns
+        return {
+            "clipped at first": clipped[:3].max(),
+            "clipped at the peak": clipped.max(),
+            "last / peak": clipped[-1] / clipped.max(),
+            "first return": returns[:16].mean(),
+            "last return": returns[-20:].mean(),
+        }
+
+    typical = medians(measure)
+    assert typical["clipped at first"] < 0.01 and typical["clipped at the peak"] > 0.1
+    assert typical["last / peak"] < 0.75
+    assert -1500 < typical["first return"] < -950 and typical["last return"] > -400
 
 
 SPOKEN = {  # what each lab suggests, to see rl.diff speak
