@@ -10,6 +10,7 @@ import gymnasium as gym
 import numpy as np
 from scipy.special import ndtr, softmax
 
+from rlcourse import views
 from rlcourse.envs.probes import PROBES, AimProbe, ContinuousActions, Probe
 from rlcourse.maths import checks
 from rlcourse.maths.argument_names import advises_on_names
@@ -18,7 +19,6 @@ from rlcourse.runs.run import Run
 from rlcourse.runs.training import train
 from rlcourse.update.agent import Agent, Task
 from rlcourse.update.samples import is_critic
-from rlcourse.views.style import COLOURS
 
 __all__ = ["Reading", "Report", "probe"]
 
@@ -59,7 +59,7 @@ class Report:
 
     def _repr_html_(self) -> str:
         def line(row: tuple[str, ...], tag: str) -> str:
-            highlight = f"font-weight:bold;background:{COLOURS['limit']}30"
+            highlight = f"font-weight:bold;background:{views.COLOURS['limit']}30"
             marked = highlight if row[-1] == _WRONG else ""
             cells = (
                 f'<{tag} style="text-align:{side};padding:2px 10px">{escape(text)}</{tag}>'
