@@ -5,6 +5,7 @@ import os
 import re
 import signal
 import sys
+from pathlib import Path
 
 import matplotlib
 import matplotlib.pyplot as plt
@@ -44,14 +45,16 @@ def pytest_configure(config):
 
 @pytest.hookimpl(tryfirst=True)  # xdist reads the groups in this same hook
 def pytest_collection_modifyitems(config, items):
+    quick = not config.getoption("--slow")
+    if quick:
+        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("slow")])
+        items[:] = [item for item in items if not item.get_closest_marker("slow")]
     for item in items:
-        if item.get_closest_marker("slow") and not config.getoption("--slow"):
-            item.add_marker(pytest.mark.skip(reason="slow: run with --slow"))
         # Under --dist loadgroup a file stays on one worker, so that the run or the page that its
         # tests share is made once. Notebooks share nothing, and go to whichever worker is free.
         if item.path.name != "test_every_notebook.py":
-            folder = item.nodeid.startswith(SHARING) and not config.getoption("--slow")
-            group = item.nodeid.split("/")[1] if folder else item.path.stem
+            folders = (each for each in SHARING if quick and item.nodeid.startswith(each))
+            group = Path(next(folders, item.path)).stem
             item.add_marker(pytest.mark.xdist_group(group))
 
 

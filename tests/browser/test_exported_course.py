@@ -49,9 +49,8 @@ def test_no_formula_is_left_as_it_was_typed(site):
     assert sum(len(soup.find_all("math")) for soup in site[1].values()) > 500
 
 
-def test_it_fits_a_phone_and_the_inspector_takes_the_theme(site, lab):
-    folder, soups = site
-    with lab.page(folder / "index.html") as (page, trouble):
+def test_on_a_phone_the_menus_work_and_the_inspector_takes_the_theme(site, lab):
+    with lab.page(site[0] / "index.html") as (page, trouble):
         page.set_viewport_size({"width": 360, "height": 720})
         root = page.locator(".rl-inspector")
         press(root, "Previous stage")
@@ -63,8 +62,18 @@ def test_it_fits_a_phone_and_the_inspector_takes_the_theme(site, lab):
         expect(page.get_by_text("Three versions later")).to_be_hidden()
         page.locator("footer [rel=next]").click()
         assert page.title().startswith("18")  # the map's order
+        assert trouble == []
+
+
+@pytest.mark.parametrize(
+    "names", ["index|16_|lab_c|reference", pytest.param("", marks=pytest.mark.slow, id="all")]
+)
+def test_the_pages_fit_a_phone(names, site, lab):
+    folder, soups = site
+    with lab.page(folder / "index.html") as (page, trouble):
+        page.set_viewport_size({"width": 360, "height": 720})
         too_wide, squeezed = [], []
-        for path in soups:
+        for path in (each for each in soups if re.match(names, each.name)):
             page.goto(path.as_uri())
             page.evaluate("document.querySelectorAll('main details').forEach((d) => d.open = true)")
             assert page.evaluate("document.documentElement.scrollWidth") <= 360, path.name

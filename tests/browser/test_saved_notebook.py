@@ -134,7 +134,10 @@ def test_after_a_restart_the_widgets_stay_and_say_what_to_do(nb, seen):
     expect(root.locator("[data-series]")).to_have_count(0)
 
 
-@pytest.mark.parametrize("trusted, kernel", [(True, True), (True, False), (False, True)])
+@pytest.mark.parametrize(
+    "trusted, kernel",
+    [(True, False), (False, True), pytest.param(True, True, marks=pytest.mark.slow)],
+)
 def test_a_reopened_notebook_shows_what_was_last_seen(nb, seen, trusted, kernel):
     nb.reopen(trusted, kernel)
     assert nb.page.evaluate(f"panel.model.cells.get({CURVE}).trusted") == trusted

@@ -36,6 +36,7 @@ CODE_TAGS = ("setup", "exercise", "check", "demo")
 MAX_CELL_LINES = 30
 QUICK = {"RLCOURSE_MAX_STEPS": "600", "RLCOURSE_MAX_SEEDS": "2", "RLCOURSE_XLA": "0"}
 QUICK["RLCOURSE_PROCESSES"] = "0"  # variants are still packed for sending
+QUICK["TF_NUM_INTEROP_THREADS"] = "1"  # the tests already run side by side
 QUICK["PYTHONWARNINGS"] = "ignore:until held for none"  # a capped run ends before anything happens
 CELL_TIMEOUT = 1800  # seconds; only a hang should reach it
 

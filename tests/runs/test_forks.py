@@ -151,7 +151,7 @@ class _Dice:
 UNSEEDED = _Dice()
 
 
-@pytest.mark.parametrize("name", ["A3C", "DQN", "ACER", "DPPO"])
+@pytest.mark.parametrize("name", kinds("A3C", "DQN", "ACER", "DPPO"))
 def test_where_a_seed_does_not_fix_the_world_it_says_so_and_keeps_the_past(name, tmp_path):
     agent, env = SMALL[name]
     run = train(agent, lambda: Unseeded(gym.make(env)), 720, evaluate_every=340)

@@ -236,7 +236,7 @@ def test_huber_and_a_temperature_stay_in_the_environments_units():
     assert one.weights == pytest.approx(many.weights, abs=1e-5)
 
 
-@pytest.mark.parametrize("pay", [1, 5000])
+@pytest.mark.parametrize("pay", [pytest.param(1, marks=pytest.mark.slow), 5000])
 @pytest.mark.parametrize("kind", kinds("A3C", "DPPO", "DQN", "ACER"))
 def test_values_are_in_the_environments_units_also_in_the_inspector(kind, pay):
     agent = dataclasses.replace(SMALL[kind][0], discount=0.5)

@@ -6,6 +6,7 @@ from nbclient import NotebookClient
 from nbformat.v4 import new_code_cell, new_notebook
 
 from rlcourse.classroom.lessons import own_kernel
+from tests.notebooks.forked_kernels import forking
 
 # By exercise: its arguments, and its result if X is 1.
 EXERCISES = {
@@ -112,7 +113,9 @@ def really_passed(notebooks, folder):
     ]
     client = NotebookClient(new_notebook(cells=cells), km=own_kernel(), allow_errors=True)
     passed = [set() for _ in notebooks]
-    for cell in client.execute(cwd=folder, cleanup_kc=True).cells:
+    with forking():
+        executed = client.execute(cwd=folder, cleanup_kc=True)
+    for cell in executed.cells:
         for output in cell.outputs:
             said = output.get("data", {}).get("text/plain", "")
             passed[cell.metadata["of"]].update(re.findall(r"^(\w+): passed\.", said))

@@ -15,6 +15,7 @@ from rlcourse.classroom.lessons import own_kernel
 from rlcourse.lessons.catalogue import catalogue
 from rlcourse.lessons.checking.saved_progress import FILE
 from tests.classroom.grading.students import Student
+from tests.notebooks.forked_kernels import forking
 
 staleness, descend = rl.exercise("staleness"), rl.exercise("descend")
 
@@ -35,7 +36,8 @@ def restart(monkeypatch):
 def test_progress_survives_a_real_kernel(tmp_path):
     def run(source):
         notebook = new_notebook(cells=[new_code_cell(f"import os, rlcourse as rl\n{source}")])
-        NotebookClient(notebook, km=own_kernel()).execute(cwd=tmp_path, cleanup_kc=True)
+        with forking():
+            NotebookClient(notebook, km=own_kernel()).execute(cwd=tmp_path, cleanup_kc=True)
         return notebook.cells[0].outputs[-1].data["text/plain"]
 
     (tmp_path / "elsewhere").mkdir()
