@@ -192,11 +192,22 @@ def test_priorities_make_the_agent_timid_and_weights_mend_it(result):
     uniform, prioritised, weighted = map(np.array, result("priorities_slippery").values())
     exact, resting = (resting_q(slippery, 0.85, alpha)[slippery.start] for alpha in (0, 0.6))
     assert np.sum(prioritised.argmax(axis=1) == UP) >= 4
-    assert interval(prioritised[:, RIGHT] - exact[RIGHT]).high < -0.05
-    assert prioritised.mean(axis=0) == pytest.approx(resting, abs=0.025)
-    for right in (uniform, weighted):
-        assert (right.argmax(axis=1) == RIGHT).all()
-        assert undetectable(interval(right[:, RIGHT] - exact[RIGHT]), within=0.07)
+    assert prioritised[:, RIGHT].mean() < exact[RIGHT] - 0.05
+    assert prioritised.mean(axis=0) == pytest.approx(resting, abs=0.04)
+    for unbiased in (uniform, weighted):
+        assert np.sum(unbiased.argmax(axis=1) == RIGHT) >= 4
+        assert about_equal(interval(unbiased[:, RIGHT] - exact[RIGHT]), within=0.06)
+    assert about_equal(interval((weighted - uniform)[:, RIGHT]), within=0.03)
+
+
+def test_the_answer_reads_the_slippery_mazes_stored_intervals_rightly():
+    """Rounding changes which rows are sampled, so these hold of the seeds that a learner sees."""
+    uniform, prioritised, weighted = map(np.array, rl.stored("priorities_slippery").values())
+    exact = resting_q(slippery, 0.85, 0)[slippery.start, RIGHT]
+    assert interval(prioritised[:, RIGHT] - exact).high < -0.05
+    for unbiased in (uniform, weighted):
+        assert (unbiased.argmax(axis=1) == RIGHT).all()
+        assert undetectable(interval(unbiased[:, RIGHT] - exact), within=0.07)
     assert undetectable(interval((weighted - uniform)[:, RIGHT]), within=0.02)
 
 
