@@ -28,9 +28,11 @@ sys.modules["rfc3987_syntax"] = None  # jsonschema can do without it, and it tak
 # The quick tests in each of these share more: a JupyterLab, or the exercises' fixed inputs.
 SHARING = ("tests/browser/", "tests/lessons/checking/")
 
-# These import PyTorch, which is no dependency, and hold no doctests.
+# These hold no doctests, and import what may be missing: PyTorch, or packages for Linux alone.
 collect_ignore = [
-    f"rlcourse/debugging/recorder/{name}.py" for name in ("sb3_callback", "torch_loop")
+    "rlcourse/debugging/recorder/sb3_callback.py",
+    "rlcourse/debugging/recorder/torch_loop.py",
+    "rlcourse/classroom/grading/linux_sandbox.py",
 ]
 
 
