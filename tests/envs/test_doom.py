@@ -160,22 +160,19 @@ def test_nothing_is_left_after_a_kill(tmp_path):
 
 
 TRAIN = """
-import gymnasium as gym, multiprocessing, rlcourse as rl
+import gymnasium as gym, itertools, rlcourse as rl
 from rlcourse.envs.doom import make_doom
 
-class Announcing(gym.Wrapper):
-    steps = 0
-    def step(self, action):
-        self.steps += 1
-        if self.steps == 100:  # more than the trial before training takes
-            print("playing", flush=True)
-        return self.env.step(action)
+def announce(row, updates=itertools.count()):
+    if next(updates) == 3:
+        print("playing", flush=True)
 
 def flat():
-    return gym.wrappers.FlattenObservation(Announcing(make_doom()))
+    return gym.wrappers.FlattenObservation(make_doom())
 
 try:
-    rl.train(rl.A3C(hidden=(4,)), flat, 10**8, workers=1, runner=rl.{}(), progress=False)
+    agent, runner = rl.A3C(hidden=(4,)), rl.{}()
+    rl.train(agent, flat, 10**8, workers=1, runner=runner, callback=announce, progress=False)
 except BaseException as error:
     print(type(error).__name__, error, rl.last_run().steps > 0)
 """

@@ -191,8 +191,9 @@ def test_pictures_through_an_lstm_and_a_network_that_numpy_cannot_run_have_signa
         paint = lambda seen: np.resize(seen * 500 + 128, space.shape).clip(0, 255).astype("u1")  # noqa: E731
         return gym.wrappers.TransformObservation(gym.make("CartPole-v1"), paint, space)
 
+    recurrent = rl.DRQN(trace=4, batch=8, capacity=150, warm_up=40, network=network)
     for agent, env, signal in [
-        (dataclasses.replace(SMALL["DRQN"][0], network=network), "CartPole-v1", "changed_actions"),
+        (recurrent, "CartPole-v1", "changed_actions"),
         (rl.A3C(rollout=3, hidden=(4,), lstm=3), pictures, "kl"),
     ]:
         run = train(agent, env, 150, optimizer=rl.Adam(0.1))
