@@ -206,7 +206,7 @@ def drift(make):
     actions = np.arange(40) % 2 - 0.5
     real = imagine(lambda s, a: s + 0.1 * a, np.zeros(4), actions)
     predictors = {"wild": lambda s, a: 1.3 * s + 0.1 * a, "exact": lambda s, a: s + 0.1 * a}
-    return make([SimpleNamespace(actions=actions, observations=real)], predictors, imagine)
+    return make([SimpleNamespace(actions=actions, observations=real)] * 2, predictors, imagine)
 
 
 def diagnosis_quiz(make):
@@ -250,7 +250,9 @@ IN_LIBRARY = {
     "CriticAndActor": lambda make: make(train(rl.SAC(0.9, temperature=0.2, **TINY), Regulator, 14)),
     "DQNUpdate": lambda make: make(train(rl.DQN(**TINY), envs.GridWorld, 30)),
     "DelayMap": lambda make: make(delayed_descent),
-    "DrawnRows": lambda make: make({"a": train(Weighted(warm_up=9, **TABLE), rl.Maze("FSG"), 40)}),
+    "DrawnRows": lambda make: make(
+        dict.fromkeys("ab", train(Weighted(warm_up=9, **TABLE), rl.Maze("FSG"), 40))
+    ),
     "Drift": drift,
     "EpisodeBackups": lambda make: make(
         rl.Maze("FSG"), {"goal": [1, 1, 2], "fire": [1, 0]}, n_step_targets, td_lambda
