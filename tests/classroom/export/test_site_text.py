@@ -72,6 +72,12 @@ def test_a_long_bracket_stays_in_the_term_that_it_belongs_to():
     assert terms == [["yabc"], ["=a+(xabcdefghijklmnop", "−z)"]]
 
 
+def test_a_line_breaks_between_terms_before_it_breaks_a_product():
+    soup = page_of(formula(r"y = r + (1 - \text{terminated}) V(s) - V(z)", "block"))
+    terms = [[each.text for each in term("math")] for term in soup.select(".term")]
+    assert terms == [["y=r+(1−terminated)", "V(s)"], ["−V(z)"]]
+
+
 def test_a_sign_is_not_spaced_as_a_subtraction_and_a_prime_is_not_raised_twice():
     soup = page_of(formula(r"(-1, -2) - s' = -x^2", "inline"))
     signs = [each.get("form") == "prefix" for each in soup("mo", string="−")]

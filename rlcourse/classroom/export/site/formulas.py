@@ -43,8 +43,8 @@ def let_wrap(formula: Tag, soup: BeautifulSoup) -> None:
     for clause in filter(None, clauses):
         holder = soup.new_tag("span", attrs={"class": "clause"})
         term = holder
-        for piece, in_brackets in _pieces(clause):
-            if block and not in_brackets:  # a term moves to the next line before it is broken
+        for piece, inside_a_term in _pieces(clause):
+            if block and not inside_a_term:  # a term moves to the next line before it is broken
                 holder.append(term := soup.new_tag("span", attrs={"class": "term"}))
             math = soup.new_tag("math", attrs={"displaystyle": str(block).lower()})
             math.extend(piece)
@@ -74,7 +74,7 @@ def _attach(marks: str, piece: Tag, soup: BeautifulSoup) -> None:
 
 
 def _pieces(clause: list[Tag]) -> list[tuple[list[Tag], bool]]:
-    """Each with whether it begins inside brackets."""
+    """Each with whether it begins inside a term: in brackets, or between two factors."""
     pieces: list[tuple[list[Tag], bool]] = [([], False)]
     depth = 0
     for part in clause:
@@ -84,10 +84,11 @@ def _pieces(clause: list[Tag]) -> list[tuple[list[Tag], bool]]:
         if part.name == "mo" and follows_operand and text in _RELATIONS | _SUMS:
             part["form"] = "infix"  # as the first of a formula it would lose its spaces
             least = 4 if text in _RELATIONS and not depth else _SHORT * (1 + depth / 2)
-            if _symbols(piece) >= least:
+            ends_a_broken_term = pieces[-1][1] and not depth
+            if _symbols(piece) >= least or ends_a_broken_term:
                 pieces.append(([], depth > 0))
         elif begins_factor and not depth and _symbols(piece) > 1.5 * _SHORT:
-            pieces.append(([], False))
+            pieces.append(([], True))
         if part.name not in ("mrow", "mfrac"):
             depth += (text[:1] in _OPENING) - (text[:1] in _CLOSING)
         pieces[-1][0].append(part)
