@@ -1,6 +1,7 @@
 """Notice when an answer calls the course's own code, under any name."""
 
 import contextlib
+import inspect
 import re
 import site
 import sys
@@ -27,6 +28,8 @@ def traced(given: Sequence[Any]) -> Iterator[set[str]]:
     found, count = set[str](), 0
     allowed = {getattr(each, "__code__", None) for each in given}
     classes = {kind.__name__ for each in given for kind in type(each).__mro__}
+    # A check's function may also make objects for the answer, of the classes that stand beside it.
+    homes = {each.__module__ for each in given if inspect.isfunction(each)}
 
     def on_call(frame: FrameType, event: str, argument: Any) -> None:
         nonlocal count
@@ -38,7 +41,8 @@ def traced(given: Sequence[Any]) -> Iterator[set[str]]:
         if (module := _module(frame)).startswith("rlcourse.") and frame.f_code not in allowed:
             name = frame.f_code.co_qualname
             owner = name.rpartition(".")[0]  # of a method
-            is_given = owner in classes or (owner and module.startswith("rlcourse.envs"))
+            makes_objects = module in homes or module.startswith("rlcourse.envs")
+            is_given = owner in classes or (owner and makes_objects)
             is_allowed = is_given or "<" in name or _CHECK_MODULES.match(module)
             if not is_allowed and _called_by_an_answer(frame):
                 found.add(name)
