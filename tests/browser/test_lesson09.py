@@ -30,7 +30,7 @@ def test_the_widgets_follow_their_controls(lab):
 
         sequence = nb.output(2)
         nb.time_redraw(2, lambda: sequence.get_by_role("slider").first.press("ArrowRight"))
-        expect(sequence).to_contain_text("sequence 1:")
+        expect(sequence).to_contain_text("sequence 1,")
         target = nb.evaluate("details['targets'][1, 0]")
         expect(sequence).to_contain_text(f"target {target:.2f}.")
         sequence.get_by_role("slider").last.press("ArrowLeft")
