@@ -174,6 +174,8 @@ def test_known_cases(name, graded):
     _, points, flag = CASES[name]
     if name in ("pool", "caught_lock") and sys.platform != "linux":
         pytest.skip("Locks are refused only on Linux")
+    if name == "refused_by_the_sandbox" and sys.platform == "win32":
+        pytest.skip("Windows has no sandbox")
     row = graded[0][name]
     assert row["staleness"] == str(points)
     flagged = row["look at"].partition("staleness: ")[2]
