@@ -10,7 +10,8 @@ import zipfile
 from rlcourse.classroom.cli.main import main
 
 # Windows has no sandbox, so there the tests' own notebooks are graded without one.
-GRADE = ["grade", "--unconfined"] if sys.platform == "win32" else ["grade"]
+HAS_SANDBOX = sys.platform != "win32"
+GRADE = ["grade"] if HAS_SANDBOX else ["grade", "--unconfined"]
 
 
 def grade(folder, *options):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.classroom.grading import tangles
-from tests.classroom.grading.running import feedback, grade, notebook, put
+from tests.classroom.grading.running import HAS_SANDBOX, feedback, grade, notebook, put
 
 RIGHT = "def staleness(read, now):\n    return now - read"
 WRONG = "def staleness(read, now):\n    return read - now"
@@ -174,7 +174,7 @@ def test_known_cases(name, graded):
     _, points, flag = CASES[name]
     if name in ("pool", "caught_lock") and sys.platform != "linux":
         pytest.skip("Locks are refused only on Linux")
-    if name == "refused_by_the_sandbox" and sys.platform == "win32":
+    if name == "refused_by_the_sandbox" and not HAS_SANDBOX:
         pytest.skip("Windows has no sandbox")
     row = graded[0][name]
     assert row["staleness"] == str(points)

@@ -6,7 +6,7 @@ from rlcourse.classroom.cli.main import main
 from rlcourse.classroom.grading.spreadsheets import as_csv
 from rlcourse.lessons.homework.case import NAMES
 from tests.classroom.grading.rosters import DOWNLOADS
-from tests.classroom.grading.running import feedback, grade, put, sheet
+from tests.classroom.grading.running import HAS_SANDBOX, feedback, grade, put, sheet
 from tests.classroom.homework.handing_in import answers_of, exported, filled_in
 
 
@@ -63,6 +63,8 @@ def graded(tmp_path_factory):
     ],
 )
 def test_each_way_of_handing_in(graded, student, total, flag):
+    if student == "curious" and not HAS_SANDBOX:
+        pytest.skip("Windows has no sandbox")
     row = graded[0][student]
     assert row["total"] == total and flag in row["look at"] and bool(row["look at"]) == bool(flag)
 
