@@ -474,6 +474,10 @@ def _is_an_elite(result, returns, keep):
 EITHER = {"double_value": _is_a_best_pick, "elite_episodes": _is_an_elite}
 
 
+# A standard deviation of exp(-10) in place of a smaller one moves no result by this much.
+COARSE = {"squashed_gaussian": 1e-3}
+
+
 class Oracle:
     def __init__(self, exercise, count):
         self.exercise = exercise
@@ -504,17 +508,19 @@ class Oracle:
             if not all(_same(given[k], arguments[k]) for k in self.kept):
                 return False
             either = EITHER.get(self.exercise.name)
-            return either(result, *arguments) if either else _same(result, truth)
+            if either:
+                return either(result, *arguments)
+            return _same(result, truth, COARSE.get(self.exercise.name, 1e-5))
         except Exception:
             return False
 
 
-def _same(a, b):
+def _same(a, b, within=1e-5):
     if a is None or b is None or isinstance(b, str):
         return type(a) is type(b) and a == b
     if isinstance(b, dict):
-        return a.keys() == b.keys() and all(_same(a[key], b[key]) for key in b)
+        return a.keys() == b.keys() and all(_same(a[key], b[key], within) for key in b)
     if isinstance(b, list | tuple) and not all(isinstance(each, int | float) for each in b):
-        return len(a) == len(b) and all(map(_same, a, b))
+        return len(a) == len(b) and all(_same(x, y, within) for x, y in zip(a, b, strict=True))
     a, b = np.asarray(a, float), np.asarray(b, float)
-    return a.shape == b.shape and bool((abs(a - b) <= 1e-5 + 1e-4 * abs(b)).all())
+    return a.shape == b.shape and bool((abs(a - b) <= within + 1e-4 * abs(b)).all())
