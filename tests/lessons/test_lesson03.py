@@ -149,10 +149,10 @@ def test_the_error_of_a_zero_state_fades_within_half_a_sequence(burn_in):
 
 
 @pytest.mark.slow
-def test_in_some_episodes_the_agent_walks_back_and_forth(burn_in):
+def test_now_and_then_an_agent_walks_back_and_forth(burn_in):
     """Its last ten moves alternate between opposite directions, and collect nothing."""
     played = [
-        run.play(seed, frames=False) for run in burn_in.runs["burn-in of 6"] for seed in range(20)
+        run.play(seed, frames=False) for run in burn_in.runs["burn-in of 6"] for seed in range(100)
     ]
     up_and_down, left_and_right = {0, 2}, {1, 3}
     pacing = [
@@ -161,8 +161,8 @@ def test_in_some_episodes_the_agent_walks_back_and_forth(burn_in):
         and not each.rewards[-10:].any()
         for each in played
     ]
-    print(np.reshape(pacing, (-1, 20)).mean(axis=1))
-    assert 0 < np.mean(pacing) < 1
+    print(np.reshape(pacing, (-1, 100)).mean(axis=1))
+    assert 0 < np.mean(pacing) < 0.3
 
 
 @pytest.mark.slow
