@@ -151,9 +151,8 @@ def test_the_error_of_a_zero_state_fades_within_half_a_sequence(burn_in):
 @pytest.mark.slow
 def test_now_and_then_an_agent_walks_back_and_forth(burn_in):
     """Its last ten moves alternate between opposite directions, and collect nothing."""
-    played = [
-        run.play(seed, frames=False) for run in burn_in.runs["burn-in of 6"] for seed in range(100)
-    ]
+    runs = [run for variant in burn_in.runs.values() for run in variant]
+    played = [run.play(seed, frames=False) for run in runs for seed in range(100)]
     up_and_down, left_and_right = {0, 2}, {1, 3}
     pacing = [
         set(moves := each.actions[-10:]) in (up_and_down, left_and_right)

@@ -169,8 +169,22 @@ def test_the_maze_view_refuses_bad_input(arguments, complaint):
         WhoseValues(*arguments)
 
 
+class OftenShort(gym.Wrapper):
+    """A time limit ends half of the episodes after seven steps, before the pole can fall."""
+
+    def reset(self, **options):
+        first = self.env.reset(**options)
+        self.steps_left = self.np_random.choice([7, 500])
+        return first
+
+    def step(self, action):
+        *outcome, truncated, info = self.env.step(action)
+        self.steps_left -= 1
+        return *outcome, truncated or self.steps_left == 0, info
+
+
 def short_pole():
-    return gym.make("CartPole-v1", max_episode_steps=14)
+    return OftenShort(gym.make("CartPole-v1"))
 
 
 @pytest.fixture(scope="module")

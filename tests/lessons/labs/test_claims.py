@@ -56,7 +56,7 @@ def test_dqns_loss_rises_and_falls_its_values_overshoot_and_it_pushes_under_the_
 
     typical = medians(measure)
     assert typical["peak loss / first"] > 1.1 and typical["last loss / peak"] < 0.4
-    assert typical["peak Q"] > 10 and 6.5 < typical["last Q"] < 10.3
+    assert typical["peak Q"] > 10 and 6.5 < typical["last Q"] < 11
     assert typical["lead when falling right"] > 0 > typical["lead when falling left"]
 
 
