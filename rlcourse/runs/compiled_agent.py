@@ -143,6 +143,6 @@ def _shared(agent: Any, task: Task, biases: tuple[str, ...] = ()) -> "Differenti
         return _cached(agent, task, biases)
 
 
-@functools.lru_cache(maxsize=128)
+@functools.lru_cache(maxsize=32)
 def _cached(agent: Any, task: Task, biases: tuple[str, ...]) -> "Differentiator":
     return _compiled(with_biases(agent, biases), task)

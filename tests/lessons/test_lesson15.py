@@ -204,6 +204,8 @@ def test_the_answer_reads_the_slippery_mazes_stored_intervals_rightly():
     """Rounding changes which rows are sampled, so these hold of the seeds that a learner sees."""
     uniform, prioritised, weighted = map(np.array, rl.stored("priorities_slippery").values())
     exact = resting_q(slippery, 0.85, 0)[slippery.start, RIGHT]
+    resting = resting_q(slippery, 0.85, 0.6)[slippery.start]
+    assert prioritised.mean(axis=0) == pytest.approx(resting, abs=0.025)
     assert interval(prioritised[:, RIGHT] - exact).high < -0.05
     for unbiased in (uniform, weighted):
         assert (unbiased.argmax(axis=1) == RIGHT).all()

@@ -17,7 +17,4 @@ def test_the_networks_that_a_check_makes_may_be_called_and_the_solution_may_not(
     exercise, names = rl.exercise("td3_losses"), {}
     exec(f"import tensorflow as tf\n{exercise.solution().source}", names)
     assert called_by(names["td3_losses"], exercise) == set()
-
-    exec("def borrowed(*arguments): return solution(*arguments)", names)
-    names["solution"] = exercise.answer
-    assert called_by(names["borrowed"], exercise) == {"td3_losses"}
+    assert called_by(lambda *given: exercise.answer(*given), exercise) == {"td3_losses"}
