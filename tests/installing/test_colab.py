@@ -20,6 +20,7 @@ from tests.browser.test_inspector import press
 from tests.installing.environment import Environment, temporary_folder
 from tests.installing.explorables import WITH_OWN_FUNCTION, drag_each
 from tests.installing.requirements import COLAB, ROOT, pins
+from tests.runners.test_in_a_kernel import until
 
 installs = pytest.mark.slow
 
@@ -101,6 +102,15 @@ def classic(colab):
         yield lambda name: f"{address}/notebooks/{name}?token={token}"
 
 
+def open_until_widgets_are_ready(page, address):
+    """The widget manager begins by asking the kernel for its widgets. If cells get there first,
+    the answer comes after them, and the classic notebook then loses the widgets that they made."""
+    received = []
+    page.on("websocket", lambda each: each.on("framereceived", lambda got: received.append(got)))
+    page.goto(address)
+    until(lambda: page.wait_for_timeout(50) or "comm_info_reply" in str(received))
+
+
 @installs
 @pytest.mark.parametrize("path", notebooks(), ids=lambda path: path.stem)
 def test_every_lesson_runs_and_its_widgets_answer(path, colab, classic, chromium):
@@ -111,9 +121,7 @@ def test_every_lesson_runs_and_its_widgets_answer(path, colab, classic, chromium
     with chromium.new_context() as context:
         context.set_default_timeout(TIMEOUT * 1000)
         page = context.new_page()
-        page.goto(classic(path.name))
-        page.wait_for_function("window.Jupyter?.notebook?.kernel?.info_reply?.status === 'ok'")
-        page.wait_for_function("Jupyter.notebook.kernel.widget_manager")
+        open_until_widgets_are_ready(page, classic(path.name))
         page.evaluate("Jupyter.notebook.execute_all_cells()")
         ending = page.locator(".output_error, .output_stdout:has-text('The end.')").first
         assert "The end." in ending.inner_text(timeout=900_000)
