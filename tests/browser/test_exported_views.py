@@ -20,7 +20,10 @@ def site(tmp_path_factory):
     frames = [np.full((8, 8, 3), 10 * step, np.uint8) for step in range(6)]
     played = SimpleNamespace(frames=frames, rewards=np.ones(5), milliseconds=20, terminated=True)
     sliders = {name: widgets.IntSlider(0, 0, 10) for name in "ab"}
-    views = View(say, sliders, **TINY), Counter(), EpisodeView(played)
+    total = []  # outside the view, so only one sequence of presses is drawn
+    buttons = {"one": lambda: total.append(1), "ten": lambda: total.append(10)}
+    outside = View(lambda ax: say(ax, total=sum(total)), None, buttons, **TINY)
+    views = View(say, sliders, **TINY), Counter(), EpisodeView(played), outside
     folder, files = tmp_path_factory.mktemp("views"), {}
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(states, "MOST_DRAWINGS", 25)
@@ -31,7 +34,10 @@ def site(tmp_path_factory):
 
 def test_the_controls_work_and_always_show_the_pictures_true_settings(lab, site):
     with lab.page(site / "a.html") as (page, trouble):
-        sliders, counter, episode = page.locator(".rl-view").all()
+        sliders, counter, episode, outside = page.locator(".rl-view").all()
+        expect(outside.get_by_role("button", name="ten")).to_be_disabled()
+        expect(outside.get_by_role("status")).to_contain_text("no picture for the grey buttons")
+
         a, b = sliders.get_by_role("slider").all()
         a.press("ArrowRight")
         expect(sliders.locator("figcaption")).to_have_text("1 0")

@@ -48,9 +48,13 @@ function play(root, phoneQuery) {
     root.querySelector("source")?.remove();
     image.src = urls[state.picture];
     caption.textContent = state.caption;
+    note.textContent = said || whyGrey();
+  }
+
+  function whyGrey() {
     const missing = buttons.filter((label) => !pressedFrom(label)).length;
     const limit = missing === buttons.length ? "This page's pictures end here." : "This page has no picture for the grey buttons here.";
-    note.textContent = said || (missing ? `${limit} In the notebook there is no limit.` : "");
+    return missing ? `${limit} In the notebook there is no limit.` : "";
   }
 
   /** How far another state is from this one, leaving one control out. */
@@ -162,6 +166,7 @@ function play(root, phoneQuery) {
   if (states.some(({ history }) => history)) element(bar, "button", { textContent: "↺ Start again", onclick: () => show(states[0]) });
   controls.forEach(addControl);
   updates.forEach((update) => update());
+  note.textContent = whyGrey();
   phone.addEventListener("change", () => show(state));
   root.addEventListener("pointerenter", () => pictures().catch(() => null)); // a head start
 }
