@@ -88,7 +88,7 @@ class DQNUpdate(View):
         lag = "There is no target network."
         if opened.lagging_read.size:
             distance = norm(opened.weights_read - opened.lagging_read)
-            lag = f"The target network is {behind:.4f} behind (‖θ − θ⁻‖ = {distance:.3g})."
+            lag = f"The target network's differ by {behind:.4f} (‖θ − θ⁻‖ = {distance:.3g})."
         return (
             f"Update {update}, sample {sample}: move {self._world.action_names[action]}. "
             f"TD target {target:.3f} = reward {reward:.3g} + discounted next value "
