@@ -58,11 +58,15 @@ class Report:
         return "\n".join([self._verdict(), *(row.rstrip() for row in rows)])
 
     def _repr_html_(self) -> str:
+        def kept_whole(text: str) -> str:
+            """In a narrow table, "room" stays with its number."""
+            return escape(text).replace("room ", "room&nbsp;")
+
         def line(row: tuple[str, ...], tag: str) -> str:
             highlight = f"font-weight:bold;background:{views.COLOURS['limit']}30"
             marked = highlight if row[-1] == _WRONG else ""
             cells = (
-                f'<{tag} style="text-align:{side};padding:2px 10px">{escape(text)}</{tag}>'
+                f'<{tag} style="text-align:{side};padding:2px 10px">{kept_whole(text)}</{tag}>'
                 for text, side in zip(row, ("left", "left", "right", "right", "left"), strict=True)
             )
             return f'<tr style="{marked}">{"".join(cells)}</tr>'

@@ -5,11 +5,12 @@ from urllib.parse import unquote, urlsplit
 
 import pytest
 from bs4 import BeautifulSoup
+from nbformat.v4 import new_code_cell, new_output
 from playwright.sync_api import expect
 
 import rlcourse as rl
 from rlcourse.classroom.cli.main import main
-from rlcourse.classroom.export.site import pages, widget_files
+from rlcourse.classroom.export.site import cells, layout, pages, widget_files
 from rlcourse.classroom.lessons import notebooks
 from tests.browser.test_inspector import press
 from tests.released import ROOT
@@ -77,7 +78,7 @@ def test_the_pages_fit_a_phone(names, site, lab):
             page.goto(path.as_uri())
             page.evaluate("document.querySelectorAll('main details').forEach((d) => d.open = true)")
             assert page.evaluate("document.documentElement.scrollWidth") <= 360, path.name
-            page.evaluate("document.querySelectorAll('.equation').forEach(fitFormula)")
+            page.evaluate("document.querySelectorAll('.equation').forEach(shrink)")
             cut = (
                 "all => all.filter(e => e.scrollWidth > e.clientWidth + 1).map(e => e.textContent)"
             )
@@ -88,6 +89,22 @@ def test_the_pages_fit_a_phone(names, site, lab):
             )
             squeezed += [text for text, width in cells if len(text.split()) > 8 and width < 120]
         assert too_wide + squeezed + trouble == []
+
+
+def test_on_a_phone_a_printed_table_shrinks_and_a_sentence_wraps(tmp_path, lab):
+    text = f"{'word ' * 30}\n{'name':54}<b>&c\n{'a':59}1\n"
+    cell = new_code_cell("report()", outputs=[new_output("stream", text=text)])
+    (path := tmp_path / "a.html").write_text(
+        layout.page("a.html", "", cells.body([cell], solved=False), {}), "utf-8"
+    )
+    with lab.page(path) as (page, trouble):
+        printed = page.locator(".output > pre")
+        expect(printed).to_have_css("font-size", "13.5px")
+        page.set_viewport_size({"width": 375, "height": 720})
+        page.wait_for_function("e => e.style.fontSize", arg=printed.element_handle())
+        assert printed.evaluate("e => e.scrollWidth <= e.clientWidth")
+        assert printed.locator("span").evaluate("e => e.offsetHeight") < 30  # two lines
+        assert printed.text_content() == text and trouble == []
 
 
 def test_a_runs_page_says_what_it_needs_where_scripts_are_off(tmp_path, lab):

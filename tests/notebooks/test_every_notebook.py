@@ -7,8 +7,9 @@ from pathlib import Path
 
 import nbformat
 import pytest
-from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
+from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
 
+from rlcourse.classroom.export.site import cells as site
 from tests import released
 from tests.notebooks.forked_kernels import forking
 from tests.notebooks.harness import convention_problems, execute, read
@@ -98,8 +99,24 @@ def test_runs_untouched(path):
 @pytest.mark.slow
 @every_lesson
 def test_runs_solved_at_full_size(path):
-    problems = execute(path, solved=True).problems("passed")
+    done = execute(path, solved=True)
+    problems = done.problems("passed") + too_wide_for_a_phone(done.notebook)
     assert not problems, "\n".join(problems)
+
+
+def too_wide_for_a_phone(notebook):
+    outputs = [each for cell in site.shown(notebook.cells) for each in cell.get("outputs", ())]
+    tables = site.ROWS.finditer("".join(each.get("text", "\n") for each in outputs))
+    rows = [row.rstrip() for table in tables for row in table[0].split("\n")]
+    return [f"a printed row has over 60 characters: {row}" for row in rows if len(row) > 60]
+
+
+def test_a_wide_table_is_noticed_and_a_long_sentence_is_not():
+    def printing(text):
+        return new_notebook(cells=[new_code_cell(outputs=[new_output("stream", text=text)])])
+
+    assert len(too_wide_for_a_phone(printing(f"a  b\n{'a':60}b\n"))) == 1
+    assert too_wide_for_a_phone(printing(f"{'word ' * 20}\na  b\n{'a':59}b\n")) == []
 
 
 @pytest.mark.slow

@@ -92,9 +92,10 @@ def report(curves: Mapping[str, ArrayLike]) -> None:
     scores = {name: np.asarray(each).mean(axis=1) for name, each in curves.items()}
     first, base = next(iter(scores.items()))
     print(f"Stored: value error averaged over training, {len(base)} seeds, with 95% intervals.")
+    print(f"{'':13}{'error':22}minus {first}")
     for name, each in scores.items():
-        gap = "" if name == first else f"minus {first}: {_brief(interval(each - base), '+')}"
-        print(f"  {name:14}{_brief(interval(each)):24}{gap}".rstrip())
+        gap = "" if name == first else _brief(interval(each - base), "+")
+        print(f"{name:13}{_brief(interval(each)):22}{gap}".rstrip())
 
 
 def draw_errors(ax: Axes, curves: Mapping[str, Sequence[ArrayLike]], title: str) -> None:
@@ -112,10 +113,10 @@ def report_rates(result: Mapping[str, Any]) -> None:
     errors = {name: np.array(each) for name, each in result["errors"].items()}
     seeds = next(iter(errors.values())).shape[1]
     print(f"Stored: value error averaged over training, {seeds} seeds, with 95% intervals.")
-    print(("learning\n    rate  " + "".join(f"{name:21}" for name in errors)).rstrip())
+    print(("learning\n    rate  " + "".join(f"{name:16}" for name in errors)).rstrip())
     for i, rate in enumerate(result["rates"]):
-        cells = [_brief_or_failed(each[i]) for each in errors.values()]
-        print((f"{rate:8g}  " + "".join(f"{cell:21}" for cell in cells)).rstrip())
+        cells = [_mean_or_failures(each[i]) for each in errors.values()]
+        print((f"{rate:8g}  " + "".join(f"{cell:16}" for cell in cells)).rstrip())
 
 
 def draw_starts(ax: Axes, starts: Mapping[str, ArrayLike], exact: Any, resting: Any) -> None:
@@ -135,9 +136,11 @@ def draw_starts(ax: Axes, starts: Mapping[str, ArrayLike], exact: Any, resting: 
     ax.legend(frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
 
 
-def _brief_or_failed(seeds: np.ndarray) -> str:
-    failed = np.sum(~(seeds < 1))
-    return f"above 1 on {failed} of {len(seeds)}" if failed else _brief(interval(seeds))
+def _mean_or_failures(seeds: np.ndarray) -> str:
+    if failed := np.sum(~(seeds < 1)):
+        return f"{failed} of {len(seeds)} above 1"
+    mean, _, high = interval(seeds)
+    return f"{mean:.2f} ± {high - mean:.2f}"
 
 
 def _brief(found: Interval, sign: str = "") -> str:

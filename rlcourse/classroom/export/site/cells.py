@@ -19,6 +19,8 @@ from rlcourse.views.picture import Picture
 
 _LEFT_OUT = {"notebook-only", "check", "written"}
 _WHOSE_FUNCTION = re.compile(r"^Using your \w+\.\n", re.MULTILINE)  # which `Exercise.use` prints
+# Neighbouring lines with a gap in them are a table's rows, and must not wrap as sentences do.
+ROWS = re.compile(r"^.*\S  +\S.*(\n.*\S  +\S.*)+", re.MULTILINE)
 _EXERCISES = (
     '<p class="aside">The notebook checks your answers to the exercises. On this page, the '
     "course's own solutions made the results.</p>"
@@ -97,6 +99,6 @@ def _output(output: Any) -> str:
     for kind in data.keys() & {"image/png", "image/gif"}:
         return f'<img alt="A figure" src="data:{kind};base64,{data[kind]}">'
     text = "" if saved.WIDGET in data else output.get("text") or data.get("text/plain", "")
-    text = _WHOSE_FUNCTION.sub("", text)
-    kind = "columns" if re.search(r"\S  +\S.*\n.*\S  +\S", text) else "sentences"  # only these wrap
-    return text and f'<pre class="{kind}">{escape(text)}</pre>'
+    text = escape(_WHOSE_FUNCTION.sub("", text))
+    marked, tables = ROWS.subn(r"<span>\g<0></span>", text)
+    return text and (f'<pre class="columns">{marked}</pre>' if tables else f"<pre>{text}</pre>")

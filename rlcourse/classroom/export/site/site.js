@@ -12,13 +12,12 @@ addEventListener("click", ({ target }) => {
   try { localStorage.setItem("rlcourse theme", root.style.colorScheme); } catch {}
 });
 
-// A formula that cannot wrap, such as a table of cases, shrinks. Below this scale it scrolls.
-const LEAST_SCALE = 0.68;
-
-function fitFormula(box) {
+// What cannot wrap shrinks: a formula with a table of cases, or printed columns. Below its
+// `--least-size` it scrolls.
+function shrink(box) {
   box.style.fontSize = "";
-  const scale = box.clientWidth / box.scrollWidth;
-  if (scale < 1) box.style.fontSize = `${Math.max(LEAST_SCALE, 0.98 * scale)}em`;
+  const [scale, size] = [box.clientWidth / box.scrollWidth, getComputedStyle(box).fontSize];
+  if (scale < 1) box.style.fontSize = `max(var(--least-size), ${0.98 * scale} * ${size})`;
 }
 
 function fitTable(box) {
@@ -32,8 +31,8 @@ addEventListener("DOMContentLoaded", () => {
     for (const { target } of entries) {
       if (widths.get(target) === target.clientWidth) continue;
       widths.set(target, target.clientWidth);
-      requestAnimationFrame(() => (target.matches(".wide") ? fitTable : fitFormula)(target));
+      requestAnimationFrame(() => (target.matches(".wide") ? fitTable : shrink)(target));
     }
   });
-  for (const box of document.querySelectorAll(".equation, .wide")) watcher.observe(box);
+  for (const box of document.querySelectorAll(".equation, .output > .columns, .wide")) watcher.observe(box);
 });
