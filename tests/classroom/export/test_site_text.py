@@ -4,7 +4,7 @@ import re
 
 import pytest
 from bs4 import BeautifulSoup
-from nbformat.v4 import new_code_cell, new_markdown_cell
+from nbformat.v4 import new_code_cell, new_markdown_cell, new_output
 
 from rlcourse.classroom.export.site import cells, layout
 from rlcourse.classroom.lessons import notebooks, read
@@ -53,6 +53,12 @@ def test_the_solutions_show_only_if_they_are_asked_for():
     for solved in (False, True):
         text = BeautifulSoup(cells.body(lesson, solved), "html.parser").get_text()
         assert ("return version_now - version_read" in text) == solved
+
+
+@pytest.mark.parametrize("text", ["Using your descend.\n", "All 10 parts are yours."])
+def test_the_courses_solutions_are_not_called_the_readers(text):
+    cell = new_code_cell("f()", outputs=[new_output("stream", text=text)])
+    assert "your" not in cells.body([cell], solved=False)
 
 
 def test_a_formula_is_cut_before_relations_and_between_statements_and_loses_nothing():

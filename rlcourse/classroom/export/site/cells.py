@@ -18,7 +18,8 @@ from rlcourse.views import saved
 from rlcourse.views.picture import Picture
 
 _LEFT_OUT = {"notebook-only", "check", "written"}
-_WHOSE_FUNCTION = re.compile(r"^Using your \w+\.\n", re.MULTILINE)  # which `Exercise.use` prints
+# What `Exercise.use` and a lab's `assemble` say. On the site, the code is the course's own.
+_WHOSE_CODE = re.compile(r"^(Using your \w+|All \d+ parts are yours)\.\n?", re.MULTILINE)
 # Neighbouring lines with a gap in them are a table's rows, and must not wrap as sentences do.
 ROWS = re.compile(r"^.*\S  +\S.*(\n.*\S  +\S.*)+", re.MULTILINE)
 _EXERCISES = (
@@ -99,6 +100,6 @@ def _output(output: Any) -> str:
     for kind in data.keys() & {"image/png", "image/gif"}:
         return f'<img alt="A figure" src="data:{kind};base64,{data[kind]}">'
     text = "" if saved.WIDGET in data else output.get("text") or data.get("text/plain", "")
-    text = escape(_WHOSE_FUNCTION.sub("", text))
+    text = escape(_WHOSE_CODE.sub("", text))
     marked, tables = ROWS.subn(r"<span>\g<0></span>", text)
     return text and (f'<pre class="columns">{marked}</pre>' if tables else f"<pre>{text}</pre>")
