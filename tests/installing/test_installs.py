@@ -104,10 +104,10 @@ def test_the_doctors_commands_mend_two_builds_laid_over_each_other(folder):
 def test_the_lower_bounds_are_true(folder):
     oldest = Environment(folder)
     bounds = [
-        f"{each.name}=={bound.version}"
+        f"{each.name}=={bound.version}" + (f"; {each.marker}" if each.marker else "")
         for each in map(Requirement, TABLE["dependencies"])
         for bound in each.specifier
-        if bound.operator == ">="
+        if bound.operator in (">=", "==")
     ]
     assert len(bounds) == len(TABLE["dependencies"])
     oldest.install(ROOT, *bounds)
