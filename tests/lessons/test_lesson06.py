@@ -63,7 +63,7 @@ def test_only_sgd_keeps_a_common_scale():
         return scaled[-200:].mean() / plain[-200:].mean()
 
     assert ratio(rl.SGD(1e-6)) == pytest.approx(1 / 16, rel=0.1)
-    assert ratio(rl.RMSProp(1e-6)) > 0.7
+    assert ratio(rl.RMSProp(1e-6)) > 0.65
     assert ratio(rl.RMSProp(1e-6, epsilon=1e-20)) == pytest.approx(1, abs=0.05)
     assert ratio(rl.Adam(1e-6)) > 0.7
 

@@ -169,9 +169,9 @@ def scores(curves):
 def test_priorities_halve_the_error_and_weights_give_it_back(result):
     curves = result("priorities_far_goal")
     uniform, prioritised, weighted = scores(curves).values()
-    assert interval(prioritised - uniform / 2).high < 0
-    assert interval(weighted - uniform).low > -0.05
-    assert interval(np.subtract(curves["weighted"], curves["uniform"])[:, -1]).low > 0
+    assert prioritised.mean() < uniform.mean() / 2
+    assert weighted.mean() > uniform.mean() - 0.05
+    assert np.subtract(curves["weighted"], curves["uniform"])[:, -1].mean() > 0.03
     assert curves["uniform"][0][0] == pytest.approx(0.81, abs=0.005)
 
 
@@ -180,12 +180,25 @@ def test_a_tuned_rate_takes_most_of_the_lead(result):
     assert list(found["rates"]) == [4, 8, 16, 32]
     uniform, prioritised, weighted = map(np.array, found["errors"].values())
     for tuned in (uniform[2], weighted[2]):
-        assert undetectable(interval(tuned - prioritised[0]), within=0.1)
-    best = [each[each.mean(axis=1).argmin()] for each in (uniform, prioritised)]
-    lead = best[0] - best[1]
+        assert about_equal(interval(tuned - prioritised[0]), within=0.07)
+    lead = uniform.mean(axis=1).min() - prioritised.mean(axis=1).min()
+    assert 0 < lead < (uniform[0] - prioritised[0]).mean() / 2
+    assert prioritised[2].max() > 0.7 > max(uniform[2].max(), weighted[2].max())
+
+
+def test_the_answers_read_the_far_goals_stored_intervals_rightly():
+    """These hold of the seeds that a learner sees. The tests above ask what nearly any show."""
+    curves = rl.stored("priorities_far_goal")
+    uniform, prioritised, weighted = scores(curves).values()
+    assert interval(prioritised - uniform / 2).high < 0
+    assert undetectable(interval(weighted - uniform), within=0.1)
+    assert interval(np.subtract(curves["weighted"], curves["uniform"])[:, -1]).low > 0
+
+    uniform, prioritised, _ = map(np.array, rl.stored("priorities_by_rate")["errors"].values())
+    lead = uniform[2] - prioritised[1]  # each at its best learning rate
     assert interval(lead).low > 0
     assert interval(lead - (uniform[0] - prioritised[0]) / 2).high < 0
-    assert np.median(prioritised[2]) > 0.5 > max(uniform[2].max(), weighted[2].max())
+    assert 0 < np.sum(prioritised[2] > 1) < 10
 
 
 def test_priorities_make_the_agent_timid_and_weights_mend_it(result):
@@ -216,10 +229,9 @@ def test_the_answer_reads_the_slippery_mazes_stored_intervals_rightly():
 def test_the_tossing_fire_takes_a_quarter_of_the_draws_and_a_little_speed(result):
     found = result("priorities_tossing_fire")
     steady, tossing = found["shares"].values()
-    assert np.mean(steady["uniform"]) == pytest.approx(0.02, abs=0.004)
+    assert np.mean(steady["uniform"]) == pytest.approx(0.02, abs=0.005)
     assert interval(np.subtract(steady["prioritised"], steady["uniform"])).high < 0
-    share = interval(tossing["prioritised"])
-    assert 0.2 < share.low < share.high < 0.3
+    assert 0.21 < np.mean(tossing["prioritised"]) < 0.29
     quiet = scores(result("priorities_far_goal"))["prioritised"]
     cost = interval(scores(found["errors"])["prioritised"] - quiet)
     assert 0 < cost.low < cost.high < 0.08

@@ -32,7 +32,7 @@ def priorities_far_goal() -> Curves:
 def priorities_by_rate() -> dict[str, Any]:
     """By variant, rate and seed, the error averaged over training."""
     errors = {
-        name: [[_far(name, rate, seed)[0].mean() for seed in FEW] for rate in RATES]
+        name: [[_far(name, rate, seed)[0].mean() for seed in MANY] for rate in RATES]
         for name in VARIANTS
     }
     return {"rates": RATES, "errors": errors}

@@ -113,10 +113,10 @@ def report_rates(result: Mapping[str, Any]) -> None:
     errors = {name: np.array(each) for name, each in result["errors"].items()}
     seeds = next(iter(errors.values())).shape[1]
     print(f"Stored: value error averaged over training, {seeds} seeds, with 95% intervals.")
-    print(("learning\n    rate  " + "".join(f"{name:16}" for name in errors)).rstrip())
+    print(("learning\n    rate  " + "".join(f"{name:17}" for name in errors)).rstrip())
     for i, rate in enumerate(result["rates"]):
         cells = [_mean_or_failures(each[i]) for each in errors.values()]
-        print((f"{rate:8g}  " + "".join(f"{cell:16}" for cell in cells)).rstrip())
+        print((f"{rate:8g}  " + "".join(f"{cell:17}" for cell in cells)).rstrip())
 
 
 def draw_starts(ax: Axes, starts: Mapping[str, ArrayLike], exact: Any, resting: Any) -> None:
@@ -138,7 +138,7 @@ def draw_starts(ax: Axes, starts: Mapping[str, ArrayLike], exact: Any, resting: 
 
 def _mean_or_failures(seeds: np.ndarray) -> str:
     if failed := np.sum(~(seeds < 1)):
-        return f"{failed} of {len(seeds)} above 1"
+        return f"{failed} diverged"
     mean, _, high = interval(seeds)
     return f"{mean:.2f} ± {high - mean:.2f}"
 
