@@ -58,7 +58,7 @@ MISTAKES = {
         "one step a round": (("yield learn", "pass\n        yield learn"), "updates once in 1,024"),
         "greedy": (("draw(predict(observations)[0].numpy(), rng)",
                     "predict(observations)[0].numpy().argmax(1)"), "hardly explores"),
-        "acts blindly": (("[0].numpy(), rng", "[0].numpy() * 0, rng"), "Does `act` draw"),
+        "acts blindly": (("[0].numpy(), rng", "[0].numpy() * 0, rng"), "Does `act` sample"),
     },
 }  # fmt: skip
 
