@@ -63,7 +63,7 @@ class Report:
             return escape(text).replace("room ", "room&nbsp;")
 
         def line(row: tuple[str, ...], tag: str) -> str:
-            highlight = f"font-weight:bold;background:{views.COLOURS['limit']}30"
+            highlight = f"background:{views.COLOURS['limit']}30"
             marked = highlight if row[-1] == _WRONG else ""
             cells = (
                 f'<{tag} style="text-align:{side};padding:2px 10px">{kept_whole(text)}</{tag}>'
