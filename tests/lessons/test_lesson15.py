@@ -192,9 +192,19 @@ def test_the_answers_read_the_far_goals_stored_intervals_rightly():
     uniform, prioritised, weighted = scores(curves).values()
     assert interval(prioritised - uniform / 2).high < 0
     assert undetectable(interval(weighted - uniform), within=0.1)
+    assert interval(weighted - uniform).low > -0.05
     assert interval(np.subtract(curves["weighted"], curves["uniform"])[:, -1]).low > 0
 
-    uniform, prioritised, _ = map(np.array, rl.stored("priorities_by_rate")["errors"].values())
+    steady, tossing = rl.stored("priorities_tossing_fire")["shares"].values()
+    assert np.mean(steady["uniform"]) == pytest.approx(0.02, abs=0.004)
+    share = interval(tossing["prioritised"])
+    assert 0.2 < share.low < share.high < 0.3
+
+    errors = rl.stored("priorities_by_rate")["errors"]
+    uniform, prioritised, weighted = map(np.array, errors.values())
+    for tuned in (uniform[2], weighted[2]):
+        assert undetectable(interval(tuned - prioritised[0]), within=0.1)
+    assert np.median(prioritised[2]) > 0.5 > max(uniform[2].max(), weighted[2].max())
     lead = uniform[2] - prioritised[1]  # each at its best learning rate
     assert interval(lead).low > 0
     assert interval(lead - (uniform[0] - prioritised[0]) / 2).high < 0
