@@ -1,6 +1,7 @@
 """Train an agent briefly on the probes, and compare what it learned with the known values."""
 
 import copy
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from html import escape
@@ -59,8 +60,8 @@ class Report:
 
     def _repr_html_(self) -> str:
         def kept_whole(text: str) -> str:
-            """In a narrow table, "room" stays with its number."""
-            return escape(text).replace("room ", "room&nbsp;")
+            """In a narrow table, a number stays on the line of the word before it."""
+            return re.sub(r" (?=\d)", "&nbsp;", escape(text))
 
         def line(row: tuple[str, ...], tag: str) -> str:
             highlight = f"background:{views.COLOURS['limit']}30"

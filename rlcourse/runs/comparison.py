@@ -23,14 +23,21 @@ AFTER_FORK = "return averaged after the fork"
 
 
 class Interval(NamedTuple):
-    """A mean and its 95% confidence interval."""
+    """A mean and its 95% confidence interval. A format applies to each of the three numbers.
+
+    >>> f"{Interval(0.5, -0.25, 1.25):+.2f}"
+    '+0.50 (-0.25 to +1.25)'
+    """
 
     mean: float
     low: float
     high: float
 
     def __repr__(self) -> str:
-        return "{} ({} to {})".format(*map(_short, self))
+        return format(self)
+
+    def __format__(self, spec: str) -> str:
+        return "{} ({} to {})".format(*(format(x, spec) if spec else _short(x) for x in self))
 
 
 @dataclass(repr=False)

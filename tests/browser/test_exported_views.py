@@ -12,7 +12,7 @@ from rlcourse.classroom.export.site import layout, widget_files
 from rlcourse.views import View
 from rlcourse.views.episode import EpisodeView
 from rlcourse.views.site import states
-from tests.views.test_site import TINY, Counter, say
+from tests.views.test_site import TINY, Counter, counting_outside, say
 
 
 @pytest.fixture(scope="module")
@@ -20,10 +20,7 @@ def site(tmp_path_factory):
     frames = [np.full((8, 8, 3), 10 * step, np.uint8) for step in range(6)]
     played = SimpleNamespace(frames=frames, rewards=np.ones(5), milliseconds=20, terminated=True)
     sliders = {name: widgets.IntSlider(0, 0, 10) for name in "ab"}
-    total = []  # outside the view, so only one sequence of presses is drawn
-    buttons = {"one": lambda: total.append(1), "ten": lambda: total.append(10)}
-    outside = View(lambda ax: say(ax, total=sum(total)), None, buttons, **TINY)
-    views = View(say, sliders, **TINY), Counter(), EpisodeView(played), outside
+    views = View(say, sliders, **TINY), Counter(), EpisodeView(played), counting_outside()
     folder, files = tmp_path_factory.mktemp("views"), {}
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(states, "MOST_DRAWINGS", 25)

@@ -265,8 +265,8 @@ def lesson():
 
 
 def bounds(lesson, samples):
-    mean, reach = lesson.interval(np.array(samples))
-    return mean - reach, mean + reach
+    mean, half_width = lesson.interval(np.array(samples))
+    return mean - half_width, mean + half_width
 
 
 @pytest.mark.slow

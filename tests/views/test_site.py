@@ -78,10 +78,14 @@ def test_every_drawn_press_leads_where_the_real_button_does():
         assert int(found["states"][reached]["caption"]) == int(state["caption"]) + amount
 
 
-def test_buttons_that_change_something_outside_the_view_get_one_true_sequence():
-    total = []
+def counting_outside():
+    total = []  # outside the view, so only one sequence of presses can be drawn
     buttons = {"one": lambda: total.append(1), "ten": lambda: total.append(10)}
-    found = table(View(lambda ax: say(ax, total=sum(total)), None, buttons, **TINY))
+    return View(lambda ax: say(ax, total=sum(total)), None, buttons, **TINY)
+
+
+def test_buttons_that_change_something_outside_the_view_get_one_true_sequence():
+    found = table(counting_outside())
     state, seen = found["states"][0], []
     while state["after"]:
         [(label, reached)] = state["after"].items()

@@ -47,16 +47,16 @@ class ReplayedTrace(View):
         last, t = float(details["last_value"][sequence]), np.arange(len(q))
         targets = np.asarray(self.retrace(rewards, q, values, ratios, self.discount, last, cut))
         kept = np.minimum(ratios, cut)
-        reach = np.cumprod([1, *kept[1:]])
+        products = np.cumprod([1, *kept[1:]])
 
         top, bottom = axes
         top.vlines(t, 0, kept, COLOURS["policy"], lw=9, alpha=0.4, label="trace coefficient c")
         top.plot(t, ratios, "o", color=COLOURS["policy"], ms=4, label="ρ = π / μ")
-        top.plot(t, reach, color=COLOURS["limit"], ls="--", label="product of c since t = 1")
+        top.plot(t, products, color=COLOURS["limit"], ls="--", label="product of c since t = 1")
         bottom.plot(t, q, "s:", color=COLOURS["value"], ms=4, label="Q of the action")
         bottom.plot(t, targets, color=COLOURS["applied"], lw=2.4, label="target at this c max")
         bottom.plot(t, used, "x", color=COLOURS["ink"], ms=5, label="target that ACER used")
-        _fit(top, [0, 1], ratios, reach)
+        _fit(top, [0, 1], ratios, products)
         _fit(bottom, q, targets, used)
         if not self.figure.legends:
             self._frame(top, bottom)
@@ -66,7 +66,7 @@ class ReplayedTrace(View):
             f"Update {self.update.index}, sequence {sequence}, of length {len(q)}: the "
             f"episode {'terminates' if ends else 'does not terminate'}. At t = 0, Q is {q[0]:.2f} "
             f"and its target {targets[0]:.2f}. The last error reaches that target multiplied by "
-            f"{reach[-1]:.2g}."
+            f"{products[-1]:.2g}."
         )
 
     def _frame(self, top: Any, bottom: Any) -> None:

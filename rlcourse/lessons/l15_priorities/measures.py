@@ -94,8 +94,9 @@ def report(curves: Mapping[str, ArrayLike]) -> None:
     print(f"Stored: value error averaged over training, {len(base)} seeds, with 95% intervals.")
     print(f"{'':13}{'error':22}minus {first}")
     for name, each in scores.items():
-        gap = "" if name == first else _brief(interval(each - base), "+")
-        print(f"{name:13}{_brief(interval(each)):22}{gap}".rstrip())
+        gap = "" if name == first else f"{interval(each - base):+.2f}"
+        own = f"{interval(each):.2f}"
+        print(f"{name:13}{own:22}{gap}".rstrip())
 
 
 def draw_errors(ax: Axes, curves: Mapping[str, Sequence[ArrayLike]], title: str) -> None:
@@ -141,10 +142,6 @@ def _mean_or_failures(seeds: np.ndarray) -> str:
         return f"{failed} diverged"
     mean, _, high = interval(seeds)
     return f"{mean:.2f} ± {high - mean:.2f}"
-
-
-def _brief(found: Interval, sign: str = "") -> str:
-    return "{:{s}.2f} ({:{s}.2f} to {:{s}.2f})".format(*found, s=sign)
 
 
 def _maze(run: "Run") -> Maze:

@@ -23,8 +23,8 @@ def plot_by_delay(scores: Scores, title: str = "") -> Figure:
             beside = place + np.linspace(0.035, 0.12, len(seeds))
             ax.plot(beside, seeds, **style | {"linestyle": "none"}, ms=3, alpha=0.4)
         mean, low, high = np.transpose([comparison.interval(delay) for delay in by_delay])
-        reach = [mean - low, high - mean]
-        ax.errorbar(places, mean, reach, **style | {"linestyle": "none"}, capsize=3, label=name)
+        errors = [mean - low, high - mean]
+        ax.errorbar(places, mean, errors, **style | {"linestyle": "none"}, capsize=3, label=name)
         ax.set_xticks(range(len(by_delay)), list(by_delay))
     ax.set(xlabel="policy lag, or A3C's staleness", ylabel="return of the final policy")
     ax.set_title(title, fontsize=10)

@@ -61,7 +61,8 @@ class LaggedUpdate(View):
             self.vtrace(rewards, values, ratios, self.discount, last, rho_cut, c_cut)
         )
         plain = returns.n_step_returns(rewards, self.discount, last)
-        rho, reach = np.minimum(ratios, rho_cut), np.cumprod([1, *np.minimum(ratios, c_cut)[:-1]])
+        rho = np.minimum(ratios, rho_cut)
+        products = np.cumprod([1, *np.minimum(ratios, c_cut)[:-1]])
         advantages = rho * (rewards + self.discount * np.append(targets[1:], last) - values)
 
         t, (top, middle, bottom) = np.arange(len(values)), axes
@@ -69,7 +70,7 @@ class LaggedUpdate(View):
         naive = {"color": COLOURS["stale"], "ls": "-.", "marker": ".", "label": "no correction"}
         top.plot(t, ratios, "o", color=COLOURS["policy"], ms=4, label="ρ = π / μ")
         top.vlines(t, 0, rho, COLOURS["policy"], lw=9, alpha=0.4, label="ρ, truncated")
-        top.plot(t, reach, color=COLOURS["limit"], ls="--", label="product of earlier c")
+        top.plot(t, products, color=COLOURS["limit"], ls="--", label="product of earlier c")
         middle.plot(t, values, "s:", color=COLOURS["value"], ms=4, label="critic's V")
         middle.plot(t, plain, **naive)
         middle.plot(t, targets, **ours)
@@ -77,7 +78,7 @@ class LaggedUpdate(View):
         bottom.axhline(0, color=COLOURS["neutral"], lw=0.8)
         bottom.plot(t, plain - values, **naive)
         bottom.plot(t, advantages, **ours)
-        _fit_weights(top, max(1, *ratios, *reach))
+        _fit_weights(top, max(1, *ratios, *products))
         _fit(middle, values, plain, targets, steps["targets"])
         _fit(bottom, [0], plain - values, advantages)
         if not self.figure.legends:
@@ -89,7 +90,7 @@ class LaggedUpdate(View):
             f"{shown.version_read}, a policy lag of {shown.policy_lag}. The ratios run from "
             f"{ratios.min():.2f} to {ratios.max():.2f}. At t = 0, V is {values[0]:.2f} and its "
             f"target {targets[0]:.2f} ({plain[0]:.2f} with no correction). The trace coefficients "
-            f"before the last TD error multiply to {reach[-1]:.2g}.{advice}"
+            f"before the last TD error multiply to {products[-1]:.2g}.{advice}"
         )
 
     def _frame(self, axes: Any) -> None:

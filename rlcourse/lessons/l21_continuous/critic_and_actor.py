@@ -203,8 +203,8 @@ def _draw_change(ax: Any, x: np.ndarray, change: np.ndarray, colour: str) -> Non
     ax.axhline(0, color=COLOURS["neutral"], lw=0.8)
     ax.fill_between(x, change, color=colour, alpha=0.25, lw=0)
     ax.plot(x, change, color=colour, lw=1.5)
-    reach = max(1.2 * np.abs(change).max(), 0.0012)
-    ax.set_ylim(-reach, reach)
+    limit = max(1.2 * np.abs(change).max(), 0.0012)
+    ax.set_ylim(-limit, limit)
 
 
 def _label(ax: Any, words: str, action: float, value: float) -> None:
