@@ -1,5 +1,6 @@
 """Settings for every test, the doctests in rlcourse/ included."""
 
+import atexit
 import gc
 import os
 import re
@@ -14,7 +15,7 @@ import pytest
 from hypothesis import settings
 
 import rlcourse  # noqa: F401  (before any test imports TensorFlow, as in the notebooks)
-from tests.quick_tensorflow import XLA_FLAGS, trace_without_stacks
+from tests.quick_tensorflow import XLA_FLAGS, trace_quickly
 
 os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")  # the tests already run side by side
 gc.set_threshold(50_000)  # at the default, walking TensorFlow's objects takes 6% of the time
@@ -62,8 +63,9 @@ def pytest_collection_modifyitems(config, items):
 
 def pytest_collection_finish(session):
     if "tensorflow" in sys.modules and not session.config.getoption("--slow"):
-        trace_without_stacks()
+        trace_quickly()
     gc.freeze()  # no later collection walks the modules and the tests
+    atexit.register(gc.freeze)  # nor, when Python exits, all that the tests have traced
 
 
 @pytest.hookimpl(wrapper=True)

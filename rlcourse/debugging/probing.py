@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
-from scipy.special import ndtr, softmax
+import scipy  # its parts load on first use; every exercise imports this module
 
 from rlcourse import views
 from rlcourse.envs.probes import PROBES, AimProbe, ContinuousActions, Probe
@@ -241,8 +241,11 @@ def _critics(heads: dict[str, np.ndarray]) -> list[np.ndarray]:
 def _probabilities(policy: np.ndarray, task: Task) -> np.ndarray:
     """Those of left and of right, from two logits, or from a mean and any log deviation."""
     if not task.continuous:
-        return softmax(policy)
-    right = ndtr(policy[0] / np.exp(policy[1])) if len(policy) > 1 else float(policy[0] > 0)
+        return scipy.special.softmax(policy)
+    if len(policy) > 1:
+        right = scipy.special.ndtr(policy[0] / np.exp(policy[1]))
+    else:
+        right = float(policy[0] > 0)
     return np.array([1 - right, right])
 
 
@@ -251,4 +254,6 @@ def _value(heads: dict[str, np.ndarray]) -> float:
         return min(each.max() for each in critics)
     if "value" in heads:
         return heads["value"][0]
-    return softmax(heads["policy"]) @ heads["q"] if "policy" in heads else heads["q"].max()
+    if "policy" in heads:
+        return scipy.special.softmax(heads["policy"]) @ heads["q"]
+    return heads["q"].max()

@@ -15,6 +15,7 @@ import numpy as np
 import tensorflow as tf
 
 from rlcourse.networks.graphs import digest
+from rlcourse.networks.shapes import reshaped
 from rlcourse.update.experience import Batch
 
 Call = Callable[[list[np.ndarray]], Any]
@@ -51,7 +52,7 @@ class Compiled:
 
         def unpacking(packed: tf.Tensor) -> Any:
             parts = tf.split(packed, sizes)
-            weights, lagging, *columns = map(tf.cast, map(tf.reshape, parts, shapes), dtypes)
+            weights, lagging, *columns = map(tf.cast, map(reshaped, parts, shapes), dtypes)
             return self.function(weights, lagging, dict(zip(names, columns, strict=True)))
 
         def compiled(xla: bool) -> Call:

@@ -21,6 +21,7 @@ from rlcourse.maths.exploration import ILLEGAL
 from rlcourse.maths.global_generators import GlobalGenerators
 from rlcourse.networks import numpy_forward
 from rlcourse.networks.model_checks import Part, check_parts
+from rlcourse.networks.shapes import reshaped
 from rlcourse.networks.stateless import KERAS_LOCK, stateless_parts
 from rlcourse.update.agent import Agent, Task
 from rlcourse.update.layout import Layout, flatten
@@ -238,14 +239,14 @@ class Network:
             observations, flags = tf.split(observations, [self.task.size, self.task.actions], -1)
             sizes, illegal = [*sizes[:-1], *self.task.shape], tf.logical_or(flags > 0, illegal)
         axes = len(sizes) - len(self.task.shape) - has_time
-        inputs = tf.reshape(observations, [int(np.prod(sizes[:axes])), *sizes[axes:]])
+        inputs = reshaped(observations, [int(np.prod(sizes[:axes])), *sizes[axes:]])
         inputs = self.task.rescaling.observations(inputs, self.task.shape, keras.ops)
         return inputs, sizes[:axes], illegal
 
 
 def _unfolded(outputs: Sequence[tf.Tensor], leading: list[int]) -> list[tf.Tensor]:
     return [
-        tf.reshape(each, leading + [-1 if size is None else size for size in each.shape[1:]])
+        reshaped(each, leading + [-1 if size is None else size for size in each.shape[1:]])
         for each in outputs
     ]
 

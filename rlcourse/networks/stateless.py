@@ -10,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from rlcourse.networks.model_checks import Part, all_layers, variables_of
+from rlcourse.networks.shapes import reshaped
 from rlcourse.update.layout import Layout
 
 KERAS_LOCK = threading.RLock()  # building a model, or replacing its statistics, is not thread-safe
@@ -29,7 +30,7 @@ class Stateless:
         """A model's outputs for a batch of inputs, or a variable's value. `weights` is flat."""
         pieces = tf.split(weights, self.layout.sizes) if self.trainable else []
         variables = [
-            tf.cast(tf.reshape(piece, each.shape), each.dtype)  # a model may use another type
+            tf.cast(reshaped(piece, each.shape), each.dtype)  # a model may use another type
             for piece, each in zip(pieces, self.trainable, strict=True)
         ]
         fixed = [tf.constant(each) for each in self.fixed]

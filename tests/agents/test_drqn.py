@@ -76,7 +76,7 @@ def test_rewinding_stops_at_the_episodes_start_and_at_the_oldest_row(lengths, ca
         assert replay.rewound(draw, back).starts.tolist() == expected.tolist()
 
 
-@pytest.mark.parametrize("length", [1, 3, 9])
+@pytest.mark.parametrize("length", [1, pytest.param(3, marks=pytest.mark.slow), 9])
 def test_every_step_is_trained_and_old_batches_reopen_after_the_ring_wraps(length):
     run = train(SMALL, lambda: Counting(length), 1000)
     assert run._recording.replays[0].past

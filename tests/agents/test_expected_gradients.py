@@ -24,7 +24,8 @@ from tests.agents.exact_processes import ACTIONS, STATES, Enumerated, Process, e
 from tests.toys import train
 
 TASK = Task((STATES,), "float32", ACTIONS)
-SEEDS = [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 20))]
+slow = functools.partial(pytest.param, marks=pytest.mark.slow)
+SEEDS = [0, *map(slow, range(1, 20))]
 each_process = pytest.mark.parametrize("seed", SEEDS)
 exactly = functools.partial(pytest.approx, abs=2e-4)
 
@@ -317,12 +318,12 @@ def shift_of_the_fixed_point(agent, env, together=False):
     "agent",
     [
         rl.DQN(discount=0.8, n_steps=1, network=Q),
-        rl.DQN(discount=0.8, n_steps=1, network=Q, double=False),
+        slow(rl.DQN(discount=0.8, n_steps=1, network=Q, double=False)),
         rl.DQN(discount=0.8, n_steps=2, network=Q, double=False),
         rl.DQN(network=Q),
         rl.DRQN(network=RECURRENT_Q),
-        rl.DRQN(discount=0.8, trace=4, network=RECURRENT_Q),
-        rl.DRQN(discount=0.8, trace=2, network=RECURRENT_Q),
+        slow(rl.DRQN(discount=0.8, trace=4, network=RECURRENT_Q)),
+        slow(rl.DRQN(discount=0.8, trace=2, network=RECURRENT_Q)),
         rl.DRQN(discount=0.8, trace=2, burn_in=0, network=RECURRENT_Q),
     ],
     ids=[
@@ -396,10 +397,8 @@ class Gamble(gym.Env):
         return min(self.t, 9), -3.0 * (self.t == 10), self.t == 10, False, {}
 
 
-@pytest.mark.parametrize(
-    "seed", [0, *(pytest.param(s, marks=pytest.mark.slow) for s in range(1, 5))]
-)
-@pytest.mark.parametrize("agent", [rl.A3C(), rl.ACER(replay_ratio=0)], ids=["A3C", "ACER"])
+@pytest.mark.parametrize("seed", SEEDS[:5])
+@pytest.mark.parametrize("agent", [rl.A3C(), slow(rl.ACER(replay_ratio=0))], ids=["A3C", "ACER"])
 def test_a_bad_gamble_is_declined_although_losing_takes_longer(agent, seed):
     logits = train(agent, Gamble, 4000, seed=seed, record=False).outputs([0])["policy"][0]
     assert softmax(logits)[0] > 0.9
@@ -421,7 +420,7 @@ class Ledge(gym.Env):
         return self.t, float(self.t == 4), self.t == 4, False, {}
 
 
-@pytest.mark.parametrize("kind", [rl.DQN, pytest.param(rl.DRQN, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("kind", [rl.DQN, slow(rl.DRQN)])
 def test_exploration_does_not_lower_the_default_agents_values(kind):
     run = train(kind(), Ledge, 8000, record=False)
     assert run.values([0])[0] == pytest.approx([0.5, run.agent.discount**3], abs=0.05)

@@ -13,6 +13,7 @@ from rlcourse.classroom.cli.main import main
 from rlcourse.classroom.export.site import cells, layout, pages, widget_files
 from rlcourse.classroom.lessons import notebooks
 from tests.browser.test_inspector import press
+from tests.classroom.export.test_site_text import instructions
 from tests.released import ROOT
 from tests.toys import train
 
@@ -40,6 +41,12 @@ def test_every_lesson_and_doc_is_there_and_every_link_leads_somewhere(site):
             if not link.scheme:
                 assert target in soups, (path.name, link)
                 assert not link.fragment or unquote(link.fragment) in ids[target], link
+
+
+@pytest.mark.parametrize("path", notebooks(), ids=lambda path: path.stem)
+def test_no_lesson_asks_for_what_needs_a_kernel(path, site):
+    found = instructions((site[0] / f"{path.stem}.html").read_text("utf-8"))
+    assert not found, "Mark these as docs/authoring.md says:\n" + "\n".join(found)
 
 
 def test_no_formula_is_left_as_it_was_typed(site):

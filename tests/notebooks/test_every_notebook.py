@@ -11,7 +11,7 @@ from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_outp
 
 from rlcourse.classroom.export.site import cells as site
 from tests import released
-from tests.notebooks.forked_kernels import forking
+from tests.forks import forking
 from tests.notebooks.harness import convention_problems, execute, read
 
 LESSONS = sorted((Path(__file__).parents[2] / "notebooks").glob("*.ipynb"))

@@ -1,8 +1,6 @@
 """What is evaluated, played and exported is the policy that was trained."""
 
 import dataclasses
-import subprocess
-import sys
 from dataclasses import dataclass
 
 import gymnasium as gym
@@ -16,6 +14,7 @@ import rlcourse as rl
 from rlcourse.runs.greedy import Greedy
 from rlcourse.update.agent import Task
 from rlcourse.update.layout import flatten
+from tests import forks
 from tests.runs.test_units import Gold
 from tests.toys import SMALL, Counting, in_other_units, kinds, train
 
@@ -162,7 +161,7 @@ def test_it_needs_the_mask_of_a_masked_run():
 
 IN_PLAIN_KERAS = """
 import sys, keras, numpy as np
-for path in sys.argv[1:]:
+for path in paths:
     stored, model = np.load(path + ".npz"), keras.models.load_model(path + ".keras")
     states = [np.zeros((1, each.shape[-1])) for each in model.inputs[1:]]
     seen = stored["seen"]
@@ -191,9 +190,8 @@ def test_the_model_loads_in_plain_keras_and_gives_the_runs_outputs(tmp_path):
             run.model.get_layer(name)
         run.model.save(tmp_path / f"{k}.keras")
         np.savez(tmp_path / str(k), *played.outputs, seen=np.float32(played.observations))
-    command = [sys.executable, "-c", IN_PLAIN_KERAS, *map(str, range(len(runs)))]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr[-3000:]
+    paths = [str(tmp_path / str(k)) for k in range(len(runs))]
+    assert forks.exit_code(IN_PLAIN_KERAS, paths=paths) == 0
     features = keras.Model(runs[0].model.input, runs[0].model.get_layer("trunk_1").output)
     assert features(np.zeros((1, 4))).shape == (1, 8)
 

@@ -77,6 +77,7 @@ class Key:
         self.returns = any(each is not None for each in self.expected)
         written = set[int]().union(*(each.changed for each in self.solved))
         self.in_place = [] if exercise.observe and self.returns else sorted(written)
+        self._mistaken: dict[tuple[str, int], Outcome] = {}  # by a mistake's advice and a case
 
     def accepts(self, i: int, outcome: Outcome) -> bool:
         """Whether this is a right outcome for case `i`."""
@@ -186,11 +187,10 @@ class Key:
 
     def _known_mistake(self, wrong: list[int], outcomes: list[Outcome]) -> tuple[int, str] | None:
         """A usual mistake that does the same wherever it gives numbers, and a case to show it."""
-        exercise = self.exercise
-        for advice, mistaken in exercise.mistakes.items():
+        for advice in self.exercise.mistakes:
             same = set()
             for i, outcome in enumerate(outcomes):
-                (known,) = attempt(mistaken, [self.cases[i]], exercise.observe)
+                known = self._outcome_of_mistake(advice, i)
                 if self._does_the_same(i, outcome, known):
                     same.add(i)
                 elif not known.error and is_finite(known.value):
@@ -200,6 +200,13 @@ class Key:
                 if showing and any(not outcomes[i].error for i in same):
                     return showing[0], advice
         return None
+
+    def _outcome_of_mistake(self, advice: str, i: int) -> Outcome:
+        """It is worked out once, however many answers this key judges."""
+        if (advice, i) not in self._mistaken:
+            mistaken, observe = self.exercise.mistakes[advice], self.exercise.observe
+            (self._mistaken[advice, i],) = attempt(mistaken, [self.cases[i]], observe)
+        return self._mistaken[advice, i]
 
     def _does_the_same(self, i: int, outcome: Outcome, known: Outcome) -> bool:
         alike = _alike(outcome, known, self.exercise.tolerance)

@@ -5,7 +5,7 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from scipy.special import ndtr, softmax
+import scipy  # its parts load on first use; every exercise imports this module
 
 from rlcourse.debugging.probing import DISCOUNT, Reading
 from rlcourse.envs.probes import PROBES, ROOMS
@@ -49,10 +49,10 @@ def readings(network: Any, continuous: bool) -> Iterator[Reading]:
     has_policy = isinstance(outputs, list | tuple)
     scores, values = outputs if has_policy else (outputs, outputs.max(axis=1, keepdims=True))
     if continuous:  # a positive action goes right
-        right = ndtr(scores[:, 0] / np.exp(scores[:, 1]))
+        right = scipy.special.ndtr(scores[:, 0] / np.exp(scores[:, 1]))
         scores = np.stack([1 - right, right], axis=1)
     elif has_policy:
-        scores = softmax(scores, axis=1)
+        scores = scipy.special.softmax(scores, axis=1)
     for k, name in enumerate(NAMES):
         for rooms, exact in PROBES[name]().answers(DISCOUNT).items():
             room, row, best = rooms[-1], ROOMS * k + rooms[-1], int(np.argmax(exact))

@@ -1,5 +1,6 @@
 """The site reads as a book."""
 
+import html
 import re
 
 import pytest
@@ -20,25 +21,18 @@ NEEDS_A_KERNEL = re.compile(
 )
 
 
-def instructions(notebook_cells):
-    soup = BeautifulSoup(cells.body(notebook_cells, solved=False), "html.parser")
-    for code in soup.find_all("pre"):
-        code.decompose()
-    sentences = re.split(r"(?<=[a-z)][.?])\s+|\n", soup.get_text())
+def instructions(page):
+    """The sentences, outside code, that need a kernel. The site's test looks in every lesson."""
+    text = html.unescape(re.sub(r"(?s)<(pre|script|style)\b.*?</\1>|<[^>]*>", "", page))
+    sentences = re.split(r"(?<=[a-z)][.?])\s+|\n", text)
     return [each for each in sentences if NEEDS_A_KERNEL.search(each)]
-
-
-@pytest.mark.parametrize("path", notebooks(), ids=lambda path: path.stem)
-def test_no_lesson_asks_for_what_needs_a_kernel(path):
-    found = instructions(read(path).cells)
-    assert not found, "Mark these as docs/authoring.md says:\n" + "\n".join(found)
 
 
 @pytest.mark.parametrize(
     "sentence", ["Run this cell again.", "Replace the `...`.", "Type a maze.", "Press **Train**."]
 )
 def test_an_instruction_is_found_unless_it_is_marked(sentence):
-    assert instructions([new_markdown_cell(sentence)])
+    assert instructions(cells.body([new_markdown_cell(sentence)], solved=False))
     marked = [
         new_markdown_cell(sentence, metadata={"tags": ["notebook-only"]}),
         new_code_cell("secret()", metadata={"tags": ["demo", "notebook-only"]}),

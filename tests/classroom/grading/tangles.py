@@ -6,7 +6,7 @@ from nbclient import NotebookClient
 from nbformat.v4 import new_code_cell, new_notebook
 
 from rlcourse.classroom.lessons import own_kernel
-from tests.notebooks.forked_kernels import forking
+from tests.forks import forking
 
 # By exercise: its arguments, and its result if X is 1.
 EXERCISES = {

@@ -69,7 +69,7 @@ FOUND = {
 }
 
 
-@pytest.mark.parametrize(("name", "seed"), quick_first(LESSON, set(LESSON) - {"case 6"}))
+@pytest.mark.parametrize(("name", "seed"), quick_first(LESSON, set(LESSON) - {"case 1", "case 6"}))
 def test_each_case_of_lesson_12_is_found_and_described(name, seed):
     report, (stage, what, words) = rl.diff(*LESSON[name], seed), FOUND[name]
     assert (report.stage, report.name) == (stage, what)

@@ -49,7 +49,7 @@ def test_a_pasted_result_fails(checked):
     assert checked.check(lambda *_: pasted, seed=0).status == "wrong"
 
 
-def test_the_catalogue_loads_without_tensorflow_or_matplotlib():
+def test_the_catalogue_loads_without_the_libraries_that_are_slow_to_import():
     code = "import rlcourse as rl, sys; rl.exercise('staleness'); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert "numpy" in loaded and not {"tensorflow", "matplotlib"} & set(loaded)
+    assert "numpy" in loaded and not {"tensorflow", "matplotlib", "scipy.special"} & set(loaded)

@@ -15,7 +15,7 @@ from rlcourse.classroom.lessons import own_kernel
 from rlcourse.lessons.catalogue import catalogue
 from rlcourse.lessons.checking.saved_progress import FILE
 from tests.classroom.grading.students import Student
-from tests.notebooks.forked_kernels import forking
+from tests.forks import forking
 
 staleness, descend = rl.exercise("staleness"), rl.exercise("descend")
 

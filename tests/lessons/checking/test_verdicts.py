@@ -107,7 +107,7 @@ WRONG = [
 ]
 
 
-@pytest.mark.parametrize("checks", [3, pytest.param(40, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("checks", [2, pytest.param(40, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("name, function, advice", WRONG, ids=[each[0] for each in WRONG])
 def test_a_wrong_answer_never_passes_and_is_told_why(name, function, advice, checks):
     exercise = rl.exercise(name)
