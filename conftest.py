@@ -22,8 +22,6 @@ gc.set_threshold(50_000)  # at the default, walking TensorFlow's objects takes 6
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background jobs ignore it
 matplotlib.use("Agg")
 PRINT_OPTIONS = np.get_printoptions()
-settings.register_profile("quick", max_examples=40, derandomize=True, database=None, deadline=None)
-settings.load_profile("quick")
 sys.modules["rfc3987_syntax"] = None  # jsonschema can do without it, and it takes 2 s to import
 
 # The quick tests in each of these share more: a JupyterLab, or the exercises' fixed inputs.
@@ -42,7 +40,13 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
-    if not config.getoption("--slow"):  # short runs spend more time compiling than running
+    slow = config.getoption("--slow")
+    examples = 40 if slow else 20
+    settings.register_profile(
+        "seeded", max_examples=examples, derandomize=True, database=None, deadline=None
+    )
+    settings.load_profile("seeded")
+    if not slow:  # short runs spend more time compiling than running
         os.environ["XLA_FLAGS"] += f" {XLA_FLAGS}"  # rlcourse has set it
 
 

@@ -79,6 +79,7 @@ def _serve(arguments, variables, folder, done):
 
     import matplotlib
     from ipykernel.kernelapp import IPKernelApp
+    from matplotlib._pylab_helpers import Gcf
 
     os.setsid()
     done.send(os.getpid())
@@ -88,6 +89,7 @@ def _serve(arguments, variables, folder, done):
     forkserver._forkserver.ensure_running = lambda: None  # the server of this kernel serves them
     # Keras has imported matplotlib, before the kernel could name its backend.
     matplotlib.rcParams["backend"] = "module://matplotlib_inline.backend_inline"
+    Gcf.draw_all = lambda: None  # pyplot would draw each figure once more before it is shown
     IPKernelApp.launch_instance(arguments)
 
 

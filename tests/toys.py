@@ -43,9 +43,10 @@ SMALL = {
 }
 
 
-def kinds(*names):
-    """Names in SMALL, as parameters. Two take seconds to compile, and wait for --slow."""
-    slow = {"ACER": pytest.mark.slow, "DRQN": pytest.mark.slow}
+def kinds(*names, repeats=()):
+    """Names in SMALL, as parameters. Two take seconds to compile, and wait for --slow. So do
+    `repeats`, which add nothing to the others in that test."""
+    slow = dict.fromkeys(["ACER", "DRQN", *repeats], pytest.mark.slow)
     return [pytest.param(name, marks=slow.get(name, ())) for name in names or SMALL]
 
 

@@ -382,6 +382,10 @@ def _start_server(home, port, token, log, settings):
         home / "settings/@jupyterlab/docmanager-extension/plugin.jupyterlab-settings",
         {"autosave": False},
     )
+    _write_json(  # for this menu the server imports all of nbconvert, which takes seconds
+        home / "config/labconfig/page_config.json",
+        {"disabledExtensions": {"@jupyterlab/notebook-extension:export": True}},
+    )
     argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
     for name, env in {"full": {}, "quick": QUICK}.items():
         spec = {"argv": argv, "env": env, "display_name": "Python 3", "language": "python"}

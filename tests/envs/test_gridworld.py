@@ -70,7 +70,10 @@ def test_observations_that_cannot_be_used():
         env.sketch(np.zeros((5, 5, 3)))
 
 
-@pytest.mark.parametrize(("size", "random", "nearest"), [(5, 2.1, 26.2), (9, 0.6, 14.8)])
+@pytest.mark.parametrize(
+    ("size", "random", "nearest"),
+    [(5, 2.1, 26.2), pytest.param(9, 0.6, 14.8, marks=pytest.mark.slow)],
+)
 def test_reference_scores(size, random, nearest):
     env = GridWorld(size)
     assert mean_return(env, random_player, 2000) == pytest.approx(random, abs=0.25)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import rlcourse as rl
@@ -125,7 +125,6 @@ def test_a_split_apply_loses_a_write_only_when_two_overlap(order, surviving, los
     assert run.updates.lost_writes.tolist() == [0, lost]
 
 
-@settings(max_examples=20)
 @given(st.lists(st.integers(0, 4), min_size=1, max_size=12))
 def test_in_any_order_each_gradient_comes_from_the_weights_after_its_workers_last_push(order):
     run = train(15, runner=rl.Simulated(order), optimizer=rl.SGD(0.1))

@@ -23,7 +23,9 @@ def trainer(steps=300, agent=A3C, **options):
     return rl.Trainer(agent, "CartPole-v1", steps, progress=False, **options)
 
 
-@pytest.mark.parametrize("error", [KeyboardInterrupt, OSError])
+@pytest.mark.parametrize(
+    "error", [KeyboardInterrupt, pytest.param(OSError, marks=pytest.mark.slow)]
+)
 @pytest.mark.parametrize("failing_call", range(6))  # two for the trial, and one for each worker
 def test_an_environment_that_fails_to_be_made_changes_nothing(failing_call, error):
     calls, still_open = itertools.count(), set()

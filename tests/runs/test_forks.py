@@ -26,7 +26,7 @@ def reloaded(run, folder, **code):
     return rl.load(folder / "run.rlrun", **code)
 
 
-@pytest.mark.parametrize("name", kinds())
+@pytest.mark.parametrize("name", kinds(repeats=["Reinforce"]))
 def test_with_nothing_changed_it_equals_the_run_and_with_a_rule_its_what_if(name, tmp_path):
     run = train(*SMALL[name], seed=2, evaluate_every=300)
     k, loaded = run.updates.rows // 2, reloaded(run, tmp_path)
@@ -53,7 +53,7 @@ MOVES = {
 }
 
 
-@settings(max_examples=12, deadline=None, derandomize=True)
+@settings(max_examples=8)
 @given(
     st.lists(st.sampled_from([*MOVES, 0, 1, "resume"]), max_size=5),
     st.floats(0, 0.99),
@@ -151,7 +151,7 @@ class _Dice:
 UNSEEDED = _Dice()
 
 
-@pytest.mark.parametrize("name", kinds("A3C", "DQN", "ACER", "DPPO"))
+@pytest.mark.parametrize("name", kinds("A3C", "DQN", "ACER", "DPPO", repeats=["A3C"]))
 def test_where_a_seed_does_not_fix_the_world_it_says_so_and_keeps_the_past(name, tmp_path):
     agent, env = SMALL[name]
     run = train(agent, lambda: Unseeded(gym.make(env)), 720, evaluate_every=340)

@@ -104,7 +104,7 @@ def test_without_the_hook_the_most_likely_action_is_taken(way):
 # run.policy
 
 
-@pytest.mark.parametrize("kind", kinds())
+@pytest.mark.parametrize("kind", kinds(repeats=["Reinforce"]))
 def test_the_policy_plays_the_episodes_of_evaluate(kind):
     agent, name = SMALL[kind]
     make = in_other_units(20, 3000, 1000, env=name)

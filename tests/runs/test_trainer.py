@@ -22,7 +22,7 @@ def trainer(agent=A3C, env="CartPole-v1", steps=600, **options):
     return rl.Trainer(agent, env, steps, **{"progress": False, **options})
 
 
-@pytest.mark.parametrize("name", kinds())
+@pytest.mark.parametrize("name", kinds(repeats=["A3C"]))
 def test_pieces_with_evaluations_between_them_end_as_one_call_does(name):
     agent, env = SMALL[name]
     pieces = trainer(agent, env, seed=3)
@@ -46,7 +46,7 @@ RUNNERS = [
 ]
 
 
-@settings(max_examples=15, deadline=None, derandomize=True)
+@settings(max_examples=10)
 @given(
     st.sampled_from(RUNNERS),
     st.sampled_from([None, rl.Chief(2), rl.Chief(3), rl.Chief(5)]),

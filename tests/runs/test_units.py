@@ -126,7 +126,7 @@ def standard(*seen):
     return rescaling_of(in_other_units(1024)).observations(1024 * np.float32(seen), (4,))
 
 
-@pytest.mark.parametrize("kind", kinds())
+@pytest.mark.parametrize("kind", kinds(repeats=["Reinforce"]))
 def test_training_takes_the_same_steps_in_any_units(kind):
     """Powers of two and of ten leave no rounding for a run to amplify."""
     agent, env = SMALL[kind]
@@ -237,7 +237,7 @@ def test_huber_and_a_temperature_stay_in_the_environments_units():
 
 
 @pytest.mark.parametrize("pay", [pytest.param(1, marks=pytest.mark.slow), 5000])
-@pytest.mark.parametrize("kind", kinds("A3C", "DPPO", "DQN", "ACER"))
+@pytest.mark.parametrize("kind", kinds("A3C", "DPPO", "DQN", "ACER", repeats=["DPPO"]))
 def test_values_are_in_the_environments_units_also_in_the_inspector(kind, pay):
     agent = dataclasses.replace(SMALL[kind][0], discount=0.5)
     env = partial(Counting, length=2, reward=lambda t: float(pay))

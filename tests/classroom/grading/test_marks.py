@@ -207,7 +207,7 @@ def test_the_feedback_has_all_the_code_that_was_run_and_no_other(graded):
     assert "rate = 1" in page and "rate * (now - read)" in page and "10**12" not in page
 
 
-@pytest.mark.parametrize("seeds", [range(12), pytest.param(range(12, 600), marks=pytest.mark.slow)])
+@pytest.mark.parametrize("seeds", [range(8), pytest.param(range(8, 600), marks=pytest.mark.slow)])
 def test_the_grader_says_what_really_running_says(seeds, tmp_path):
     notebooks = [tangles.tangle(np.random.default_rng(seed)) for seed in seeds]
     files = {

@@ -134,7 +134,9 @@ def test_one_name_in_a_regional_encoding_below_thousands_of_others(encoding, nam
     assert Roster.read(saved(tmp_path, rows, encoding)).names[-1] == name
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-16"])
+@pytest.mark.parametrize(
+    "encoding", ["cp1252", "utf-8", pytest.param("utf-16", marks=pytest.mark.slow)]
+)
 def test_a_guessed_name_is_shown_as_it_goes_into_the_upload(encoding, tmp_path, capsys):
     roster = saved(tmp_path, changed(CANVAS, (3, 0, "Peña, Ana")), encoding)
     put(tmp_path / "in", {"peñaana_4411_9001_00.ipynb": Student("00").bytes()})

@@ -15,7 +15,7 @@ from tests.toys import SMALL, kinds, train
 OPEN = np.array(Doors.OPEN, bool)
 
 
-@pytest.fixture(scope="module", params=kinds())
+@pytest.fixture(scope="module", params=kinds(repeats=["Reinforce"]))
 def run(request):
     return train(SMALL[request.param][0], Doors, 150, workers=1, action_mask=True)
 

@@ -16,11 +16,11 @@ each = pytest.mark.parametrize("exercise", IN_LESSONS, ids=lambda e: f"{e.lesson
 
 @pytest.fixture(params=["few inputs", pytest.param("all inputs", marks=pytest.mark.slow)])
 def checked(request, exercise):
-    """The exercise, with all its fixed inputs, and in the quick tests only three random ones."""
+    """The exercise, with all its fixed inputs, and in the quick tests only one random one."""
     assert exercise.fixed_cases  # found now, among as many inputs as a student's check searches
     checked = copy.copy(exercise)
     if request.param == "few inputs":
-        checked.trials = 3
+        checked.trials = 1
     return checked
 
 

@@ -18,7 +18,7 @@ from rlcourse.lessons.homework.student import Homework
 from rlcourse.update.columns import FIELDS
 from tests.lessons.homework import solvers
 
-FEW = {"updates": 4, "diagnosis": 1, "bugs": 30}
+FEW = {"updates": 2, "diagnosis": 1, "bugs": 30}
 MANY = 200
 
 

@@ -33,11 +33,13 @@ def test_a_solution_passes_as_printed_with_no_other_part_written(name):
 
 
 @slow_with_tensorflow([name for name in PARTS if PARTS[name].mistakes])
-def test_each_usual_mistake_fails_on_a_fixed_input_and_is_named(name):
+def test_each_usual_mistake_fails_on_a_fixed_input_and_is_named(name, pytestconfig):
     for advice, mistaken in PARTS[name].mistakes.items():
-        first, second = (PARTS[name].check(mistaken, seed) for seed in (0, 1))
+        first = PARTS[name].check(mistaken, 0)
         assert (first.status, first.advice) == ("wrong", advice), first
-        assert (second.advice, second.given) == (advice, first.given)
+        if pytestconfig.getoption("--slow") or advice == next(iter(PARTS[name].mistakes)):
+            second = PARTS[name].check(mistaken, 1)
+            assert (second.advice, second.given) == (advice, first.given)
 
 
 @pytest.mark.parametrize("lab", LABS)
