@@ -24,18 +24,21 @@ _CONTEXT = multiprocessing.get_context("forkserver" if CAN_FORK else "spawn")
 
 
 class Process(_CONTEXT.Process):
-    """A fork has its server's environment variables. This one has those of its caller."""
+    """A fork has its server's environment variables. This one has `variables`, or its caller's."""
 
-    def start(self):
+    def __init__(self, variables=os.environ, **options):
+        super().__init__(**options)
+        self.variables = dict(variables)
         multiprocessing.set_forkserver_preload(PRELOADED)
-        self.variables = dict(os.environ)
-        super().start()
 
     def run(self):
         gc.freeze()  # or each full collection would walk and copy TensorFlow's objects
         gc.set_threshold(50_000)
         trace_quickly()
-        _set_variables(self.variables)
+        os.environ.clear()
+        os.environ.update(self.variables)
+        if option := os.environ.get("PYTHONWARNINGS"):  # Python read this one when it started
+            warnings.filterwarnings(*option.split(":"))
         super().run()
 
 
@@ -61,7 +64,7 @@ class _Kernel:
     def __init__(self, command, env, cwd, **_):
         ready, done = _CONTEXT.Pipe(duplex=False)
         arguments = command[command.index("-f") :]
-        self._process = Process(target=_serve, args=(arguments, dict(env), cwd, done))
+        self._process = Process(env, target=_serve, args=(arguments, cwd, done))
         self._process.start()
         done.close()
         self.pid = ready.recv()  # only now has it a process group of its own, to be signalled
@@ -74,7 +77,7 @@ class _Kernel:
         return self._process.exitcode
 
 
-def _serve(arguments, variables, folder, done):
+def _serve(arguments, folder, done):
     from multiprocessing import forkserver
 
     import matplotlib
@@ -84,17 +87,9 @@ def _serve(arguments, variables, folder, done):
     os.setsid()
     done.send(os.getpid())
     os.chdir(folder)
-    _set_variables(variables)
     multiprocessing.get_context("spawn").Process = Process
     forkserver._forkserver.ensure_running = lambda: None  # the server of this kernel serves them
     # Keras has imported matplotlib, before the kernel could name its backend.
     matplotlib.rcParams["backend"] = "module://matplotlib_inline.backend_inline"
     Gcf.draw_all = lambda: None  # pyplot would draw each figure once more before it is shown
     IPKernelApp.launch_instance(arguments)
-
-
-def _set_variables(variables):
-    os.environ.clear()
-    os.environ.update(variables)
-    if option := variables.get("PYTHONWARNINGS"):  # Python read this one when it started
-        warnings.filterwarnings(*option.split(":"))

@@ -107,17 +107,17 @@ def test_keyboard_scrubber_and_play(nb, inspector):
     expect(inspector.locator(".play")).to_have_text("Play")
 
 
-JUMPS = {
-    "Stalest": "run.updates.staleness.argmax()",
-    "Most conflicting": "run.updates.cosine.argmin()",
-    "Most clipped": "run.updates.sum_norm.argmax()",
-}
-
-
-def test_jumps_and_the_numbers_on_screen(nb, inspector):
-    for button, update in JUMPS.items():
-        press(inspector, button)
-        at(inspector, k := nb.evaluate(update))
+@pytest.mark.parametrize(
+    "button, update",
+    [
+        ("Stalest", "run.updates.staleness.argmax()"),
+        ("Most clipped", "run.updates.sum_norm.argmax()"),
+        ("Most conflicting", "run.updates.cosine.argmin()"),
+    ],
+)
+def test_jumps_and_the_numbers_on_screen(nb, inspector, button, update):
+    press(inspector, button)
+    at(inspector, k := nb.evaluate(update))
     for panel in ("Batch", "Layers"):
         press(inspector, panel)
     inspector.get_by_label("Other clip rule").check()

@@ -6,7 +6,7 @@ from rlcourse.update.server import Server
 from tests.toys import Replaying, SeveralEpochs, train
 
 SETTINGS = {
-    "A3C": dict(steps=2500),
+    "A3C": dict(steps=4500),
     "uneven": dict(steps=4500, runner=rl.Simulated(speeds=[1, 3, 0.02], jitter=0.3)),
     "own statistics": dict(steps=2500, optimizer=rl.RMSProp(shared=False)),
     "dropping": dict(steps=2500, on_stale=rl.drop_stale(3), runner=rl.Simulated(jitter=0.5)),

@@ -53,7 +53,7 @@ MOVES = {
 }
 
 
-@settings(max_examples=8)
+@settings(max_examples=12)
 @given(
     st.lists(st.sampled_from([*MOVES, 0, 1, "resume"]), max_size=5),
     st.floats(0, 0.99),

@@ -46,7 +46,7 @@ RUNNERS = [
 ]
 
 
-@settings(max_examples=10)
+@settings(max_examples=15)
 @given(
     st.sampled_from(RUNNERS),
     st.sampled_from([None, rl.Chief(2), rl.Chief(3), rl.Chief(5)]),

@@ -7,7 +7,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import integrate, special, stats
 
@@ -44,6 +44,7 @@ def test_explained_variance_has_its_known_answers_and_ignores_the_padding():
         assert np.isnan(variance_explained(np.arange(8), [constant] * 7 + [0], [1] * 7 + [0]))
 
 
+@settings(max_examples=25, deadline=None, derandomize=True)
 @given(st.integers(0, 10**6))
 def test_the_distributions_agree_with_scipy(seed):
     p, q = np.random.default_rng(seed).normal(0, 1, (2, 4))

@@ -33,13 +33,11 @@ def test_a_solution_passes_as_printed_with_no_other_part_written(name):
 
 
 @slow_with_tensorflow([name for name in PARTS if PARTS[name].mistakes])
-def test_each_usual_mistake_fails_on_a_fixed_input_and_is_named(name, pytestconfig):
+def test_each_usual_mistake_fails_on_a_fixed_input_and_is_named(name):
     for advice, mistaken in PARTS[name].mistakes.items():
-        first = PARTS[name].check(mistaken, 0)
+        first, second = (PARTS[name].check(mistaken, seed) for seed in (0, 1))
         assert (first.status, first.advice) == ("wrong", advice), first
-        if pytestconfig.getoption("--slow") or advice == next(iter(PARTS[name].mistakes)):
-            second = PARTS[name].check(mistaken, 1)
-            assert (second.advice, second.given) == (advice, first.given)
+        assert (second.advice, second.given) == (advice, first.given)
 
 
 @pytest.mark.parametrize("lab", LABS)

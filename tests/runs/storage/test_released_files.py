@@ -24,8 +24,7 @@ def assert_same(found, expected):
 
 def saved(version, name):
     """A run's first version goes through every upgrade. Of the later ones, a few are quick."""
-    repeats = name in ("a3c_lstm", "case1")  # "drqn" has an LSTM too, and "own_agent" own code
-    quick = (version == SINCE.get(name, 1) and not repeats) or name in ("a3c", "dqn", "recorder")
+    quick = version == SINCE.get(name, 1) or name in ("a3c", "dqn", "recorder")
     return pytest.param(version, name, marks=() if quick else pytest.mark.slow)
 
 

@@ -160,7 +160,7 @@ def test_fuzzed_bytes(tmp_path_factory, at, new, cut):
     loads_or_refuses(path)
 
 
-@settings(max_examples=100)
+@settings(max_examples=200)
 @given(st.randoms(), st.sampled_from([None, -1, 0, 10**18, 1e308, "x", [], {}, [10**9], True]))
 def test_fuzzed_content(tmp_path_factory, random, value):
     def change(node):
