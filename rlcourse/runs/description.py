@@ -5,6 +5,7 @@ from typing import Any
 
 from gymnasium import spaces
 
+from rlcourse.envs.adapter.actions import is_bounded
 from rlcourse.envs.adapter.observations import PICTURES, Entry
 from rlcourse.envs.adapter.wrapper import Adapted
 from rlcourse.maths.rescaling import Rescaling
@@ -49,6 +50,8 @@ def _actions(env: Adapted) -> str:
     actions = env.actions
     if isinstance(actions.space, spaces.Box):
         text = f"{actions.size} continuous, mapped from -1..1 onto their bounds and clipped there"
+        if not is_bounded(actions.box.space).all():
+            text += ". Those without two bounds keep their scale"
     elif not actions.parts:
         text = f"one of {actions.size}"
     elif env.reading.actions == "joint":

@@ -166,11 +166,11 @@ class Environment:
         return encode
 
     @cached_property
-    def action_space(self) -> Any:
-        """The environment's own."""
+    def encode_actions(self) -> Callable[[Any], Any]:
+        """From continuous actions as the environment takes them to those that the agent stores."""
         with warnings.catch_warnings(action="ignore"), self.make() as env:
-            space = env.actions.given
-        return space
+            encode = env.actions.box.encode
+        return encode
 
     @cached_property
     def bare(self) -> Any:

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from gymnasium.spaces import flatdim
 
-from rlcourse.envs.adapter.actions import encoded_actions
 from rlcourse.envs.adapter.guards import InvalidOutput
 from rlcourse.maths import checks
 from rlcourse.maths.rescaling import without_reward_scale
@@ -373,7 +372,7 @@ class Run:
                 "actions= is for an agent whose critic takes a continuous action, such as SAC. "
                 "Leave it out."
             )
-        encoded = encoded_actions(self._env.action_space, actions)
+        encoded = self._env.encode_actions(actions)
         if len(encoded) != count:
             raise ValueError(
                 f"Give one action for each of {count} observations, not {len(encoded)}."

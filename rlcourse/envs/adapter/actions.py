@@ -29,7 +29,8 @@ class Actions:
             self.decode = lambda action: action + start if start else action
         elif isinstance(space, spaces.Box) and not self.mask:
             self.size = math.prod(space.shape)
-            self.space, self.decode = spaces.Box(-1, 1, (self.size,)), _into_bounds(space)
+            self.space, self.box = spaces.Box(-1, 1, (self.size,)), BoxActions(space, reading)
+            self.decode = self.box.decode
         elif isinstance(space, spaces.Box):
             raise ValueError(f"action_mask= is for discrete actions, and these are {space}.")
         elif isinstance(space, spaces.MultiDiscrete | spaces.MultiBinary):
@@ -126,34 +127,37 @@ def is_bounded(space: spaces.Box) -> np.ndarray:
     return np.maximum(np.abs(space.low), np.abs(space.high), dtype=np.float64).ravel() < 1e30
 
 
-def encoded_actions(space: spaces.Box, actions: Any) -> np.ndarray:
-    """A sequence of the environment's actions as an agent chooses them: flat, from -1 to 1."""
-    actions, (middle, half_range) = np.asarray(actions, np.float64), _middle_and_half_range(space)
-    if not actions.ndim or actions.size != len(actions) * len(middle):
-        raise ValueError(
-            f"actions must be a sequence of actions of shape {space.shape}, but has the shape "
-            f"{actions.shape}."
-        )
-    return (actions.reshape(len(actions), -1) - middle) / np.where(half_range, half_range, 1)
+class BoxActions:
+    """Scale -1..1 to each dimension's bounds, if both are finite, and clip to the bounds.
 
+    With one bound it is shifted instead. If a new policy's samples all lay beyond that bound, they
+    would be clipped to the same action, and the policy gradient would be 0.
+    """
 
-def _middle_and_half_range(space: spaces.Box) -> tuple[np.ndarray, np.ndarray]:
-    low, high = space.low.ravel().astype(np.float64), space.high.ravel().astype(np.float64)
-    lowest, highest = np.where(is_bounded(space), low, -1), np.where(is_bounded(space), high, 1)
-    return (lowest + highest) / 2, (highest - lowest) / 2
+    def __init__(self, space: spaces.Box, reading: Reading) -> None:
+        self.space, bounded = space, is_bounded(space)
+        self.low, self.high = space.low.ravel().astype(float), space.high.ravel().astype(float)
+        centre = np.clip(0, self.low, self.high) if reading.centred else 0
+        lowest, highest = np.where(bounded, self.low, -1), np.where(bounded, self.high, 1)
+        self.middle = np.where(bounded, (lowest + highest) / 2, centre)
+        self.half_range = (highest - lowest) / 2
 
+    def decode(self, action: np.ndarray) -> np.ndarray:
+        value = np.minimum(np.maximum(self.middle + self.half_range * action, self.low), self.high)
+        if self.space.dtype.kind != "f":
+            value = value.round()
+        return value.astype(self.space.dtype).reshape(self.space.shape)
 
-def _into_bounds(space: spaces.Box) -> Callable[[Any], Any]:
-    """Scale -1..1 to each dimension's bounds, if both are finite, and clip to the bounds."""
-    low, high = space.low.ravel().astype(np.float64), space.high.ravel().astype(np.float64)
-    middle, half_range = _middle_and_half_range(space)
-    is_integer = space.dtype.kind != "f"
-
-    def decode(action: np.ndarray) -> np.ndarray:
-        value = np.minimum(np.maximum(middle + half_range * action, low), high)
-        return (value.round() if is_integer else value).astype(space.dtype).reshape(space.shape)
-
-    return decode
+    def encode(self, actions: Any) -> np.ndarray:
+        """A sequence of the environment's actions as an agent chooses them: flat, from -1 to 1."""
+        actions = np.asarray(actions, float)
+        if not actions.ndim or actions.size != len(actions) * len(self.middle):
+            raise ValueError(
+                f"actions must be a sequence of actions of shape {self.space.shape}, but has the "
+                f"shape {actions.shape}."
+            )
+        offsets = actions.reshape(len(actions), -1) - self.middle
+        return offsets / np.where(self.half_range, self.half_range, 1)
 
 
 UNSUPPORTED = (

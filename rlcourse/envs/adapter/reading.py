@@ -18,12 +18,16 @@ class Reading:
     the "product" of a distribution for each part, or by one "joint" distribution.
 
     `origin` is subtracted from each observation, where float32 could not tell its numbers apart
-    otherwise. It is empty if there is no need, and None until the environment has been tried."""
+    otherwise. It is empty if there is no need, and None until the environment has been tried.
+
+    `centred` is for a continuous action with one bound: a policy's 0 stands for the allowed value
+    that is nearest to 0. Otherwise it stands for 0, even if that is out of bounds."""
 
     observations: Kinds = None
     action_mask: Mask = None
     actions: Literal["parts", "product", "joint"] = "joint"
     origin: tuple[float, ...] | None = None
+    centred: bool = True
 
     def __post_init__(self) -> None:
         given = self.observations

@@ -43,7 +43,13 @@ def to_environment(stored: Content, mask: Any) -> Environment:
     if not mask and saved["action_mask"] == "function":
         mask, why_not_made = _missing_mask, _NO_MASK
     origin = tuple(map(float, saved["origin"] or ()))
-    reading = Reading(saved["observations"], mask or saved["action_mask"], saved["actions"], origin)
+    reading = Reading(
+        observations=saved["observations"],
+        action_mask=mask or saved["action_mask"],
+        actions=saved["actions"],
+        origin=origin,
+        centred=bool(saved.get("centred")),
+    )
     from_file = FromFile(
         spec=stored["env"],
         references={str(label): float(score) for label, score in stored["references"].items()},
