@@ -58,13 +58,13 @@ class Slicer:
             for name in each.binds:
                 self.binders[name].append(each)
         modules = {n for n, found in self.binders.items() if all(e.imports for e in found)}
-        self.reach = {each: self._reach(each) for each in statements}
+        self.may_read = {each: self._may_read(each) for each in statements}
         self.writers: dict[str, list[Statement]] = defaultdict(list)
         self.stateful = {
             n for n, found in self.binders.items() if not all(e.stateless for e in found)
         }
         for each in statements:
-            called = [b for name in self.reach[each] for b in self.binders.get(name, ())]
+            called = [b for name in self.may_read[each] for b in self.binders.get(name, ())]
             changed = each.changes.union(*(b.changes_later for b in called))
             changed |= each.calls_on.union(*(b.calls_on_later for b in called)) - modules
             self.stateful |= changed - modules
@@ -80,7 +80,7 @@ class Slicer:
         found, size = set(needed), -1
         while len(found) > size:
             size = len(found)
-            self._count_steps(position + sum(len(self.reach[each]) for each in own))
+            self._count_steps(position + sum(len(self.may_read[each]) for each in own))
             used = set(names).union(*(e.binds | e.reads | e.reads_later for e in found))
             ends = {
                 e.cell: e.position
@@ -94,7 +94,7 @@ class Slicer:
                 if (each.position < ends.get(each.cell, 0) and not each.defines)
                 or (each.has_global_effects and not each.defines)
                 or (has_global_effects and each.stateless)
-                or self.reach[each] & used & self.stateful
+                or self.may_read[each] & used & self.stateful
             }
             reads_to_trace = {
                 (n, e.position, t) for e in found for n in e.reads for t in (e.position, position)
@@ -135,7 +135,7 @@ class Slicer:
         before = (e for e in self.statements[: statement.position + 1] if e.cell == statement.cell)
         return all(each.stateless for each in before) and not statement.imports
 
-    def _reach(self, statement: Statement) -> set[str]:
+    def _may_read(self, statement: Statement) -> set[str]:
         """All the names that running it might look at, through the functions that it calls."""
         names, pending = set(statement.reads), list(statement.reads)
         while pending:

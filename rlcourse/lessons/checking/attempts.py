@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from rlcourse.lessons.checking.arguments import changes
+from rlcourse.lessons.checking.equality import agree
 from rlcourse.lessons.checking.errors import brief
 from rlcourse.lessons.checking.plain_data import plain
 
@@ -43,6 +44,13 @@ class Lookup:
 
     def __call__(self, *arguments: Any) -> Any:
         return self.outcome(arguments).value
+
+
+def alike(one: Outcome, other: Outcome, tolerance: float) -> bool:
+    """The same result, or the same type of error."""
+    if one.error or other.error:
+        return one.error.partition(":")[0] == other.error.partition(":")[0]
+    return agree(one.value, other.value, tolerance)
 
 
 def attempt(function: Any, cases: Sequence[tuple[Any, ...]], observe: Any) -> list[Outcome]:

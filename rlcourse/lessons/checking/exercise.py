@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from rlcourse.lessons.checking import judging, saved_progress
+from rlcourse.lessons.checking import fixed_inputs, judging, saved_progress
 from rlcourse.lessons.checking.feedback import Hint, Progress, Result, Solution
 from rlcourse.lessons.checking.questions import Question
 
@@ -75,7 +75,7 @@ class Exercise:
     @functools.cached_property
     def fixed_cases(self) -> list[tuple[Any, ...]]:
         """The inputs that every check tries: `edge_cases`, and informative ones from `inputs`."""
-        return judging.fixed_cases(self)
+        return fixed_inputs.fixed_cases(self)
 
     def key(self, rng: np.random.Generator) -> judging.Judge:
         return judging.Key(self, rng)
@@ -133,7 +133,7 @@ def define(
         label = label_of(lesson)
         exercise = Exercise(name, label, answer, inputs, hints, mistakes or {}, **options)
         if not answer.__module__.startswith("rlcourse."):  # the course's would load TensorFlow
-            judging.first_case_with_a_result(exercise)
+            fixed_inputs.first_case_with_a_result(exercise)
         EXERCISES[name] = exercise
         DEFINED.append(exercise)
         return answer

@@ -13,8 +13,8 @@ import numpy as np
 from rlcourse.debugging.diff.error_patterns import Mismatch
 from rlcourse.debugging.diff.report import counted
 from rlcourse.lessons.checking.arguments import contents
-from rlcourse.lessons.checking.attempts import UNFIT, Outcome, attempt, is_blank, run
-from rlcourse.lessons.checking.cases import Case, in_common, shapes, traits
+from rlcourse.lessons.checking.attempts import UNFIT, Outcome, alike, attempt, is_blank, run
+from rlcourse.lessons.checking.cases import Case, in_common
 from rlcourse.lessons.checking.equality import agree
 from rlcourse.lessons.checking.errors import brief
 from rlcourse.lessons.checking.feedback import Result, shown
@@ -71,7 +71,7 @@ class Key:
         self.cases = [*exercise.fixed_cases, *sampled]
         self.solved = [run(exercise.answer, case, exercise.observe) for case in self.cases]
         self.expected = [each.value for each in self.solved]
-        self.named = [_by_name(exercise, case) for case in self.cases]
+        self.named = [by_name(exercise, case) for case in self.cases]
         # Where the solution writes into an argument, an answer must leave the same there.
         # What an `observe` function returns is all that it wants compared.
         self.returns = any(each is not None for each in self.expected)
@@ -209,8 +209,8 @@ class Key:
         return self._mistaken[advice, i]
 
     def _does_the_same(self, i: int, outcome: Outcome, known: Outcome) -> bool:
-        alike = _alike(outcome, known, self.exercise.tolerance)
-        return alike and not self._wrong_arguments(i, outcome, known)
+        same_result = alike(outcome, known, self.exercise.tolerance)
+        return same_result and not self._wrong_arguments(i, outcome, known)
 
     def _difference(self, wrong: list[int], outcomes: list[Outcome]) -> tuple[int, str]:
         """A case to show, how its result differs, and what the failing inputs have in common."""
@@ -237,66 +237,6 @@ def check(exercise: Exercise, function: Any, rng: np.random.Generator) -> Result
         return Result(exercise.name, "wrong", advice, actual=shown(function))
     key = exercise.key(rng)
     return key.judge(attempt(function, key.cases, exercise.observe))
-
-
-def first_case_with_a_result(exercise: Exercise) -> tuple[Any, ...] | None:
-    """The first input on which the solution returns or changes something. An error, which a check
-    will raise again and report, gives None."""
-    rng = np.random.default_rng(0)
-    series = (tuple(exercise.inputs(rng)) for _ in range(10 * exercise.trials))
-    try:
-        for case in itertools.chain(exercise.edge_cases, series):
-            outcome = run(exercise.answer, case, exercise.observe)
-            if outcome.value is not None or outcome.changed:
-                return case
-    except Exception:  # when it is defined, a helper further down its file does not exist yet
-        return None
-    raise ValueError(
-        f"{exercise.name} has nothing to compare, so every answer would pass: on all inputs tried, "
-        "it returns None and changes no argument. Return its result, or pass an `observe` function "
-        "that calls it and returns what to compare."
-    )
-
-
-def fixed_cases(exercise: Exercise) -> list[tuple[Any, ...]]:
-    """The author's edge cases, and those that a long, fixed series of `inputs` adds to them: one
-    that shows each usual mistake, and one for each new trait or shape."""
-    rng, observe = np.random.default_rng(0), exercise.observe
-    cases = [tuple(case) for case in exercise.edge_cases]
-    series = [tuple(exercise.inputs(rng)) for _ in range(10 * exercise.trials)]
-
-    def solved(case: tuple[Any, ...]) -> Outcome | None:
-        (outcome,) = attempt(exercise.answer, [case], observe)
-        return None if outcome.error or not is_finite(outcome.value) else outcome
-
-    def is_like(known: Outcome, right: Outcome) -> bool:
-        in_place = right.changed and (right.value is None or not observe)
-        if in_place and not agree(known.changed, right.changed, exercise.tolerance):
-            return False
-        return _alike(known, right, exercise.tolerance)
-
-    for mistaken in exercise.mistakes.values():
-        for k, case in enumerate([*cases, *series]):
-            right, (known,) = solved(case), attempt(mistaken, [case], observe)
-            if right and not is_like(known, right):
-                if k >= len(cases):
-                    cases.append(case)
-                break
-
-    def features(case: tuple[Any, ...]) -> set[str]:
-        named = _by_name(exercise, case)
-        return {*traits(named), *(() if exercise.edge_cases else shapes(named))}
-
-    seen, most = set[str]().union(*map(features, cases)), len(cases) + exercise.trials
-    for case in series:
-        if len(cases) < most and (new := features(case) - seen) and solved(case):
-            cases.append(case)
-            seen |= new
-    outcomes = (attempt(exercise.answer, [case], observe)[0] for case in cases)
-    shows_nothing = all(each.value is None and not each.changed for each in outcomes)
-    if shows_nothing and (case_with_result := first_case_with_a_result(exercise)):
-        cases.append(case_with_result)
-    return cases
 
 
 def fitted(exercise: Exercise, function: Callable[..., Any]) -> Callable[..., Any]:
@@ -345,14 +285,7 @@ def _differing(expected: Any, outcome: Outcome, tolerance: float) -> tuple[str, 
     return whole, outcome.error or shown(actual)
 
 
-def _alike(one: Outcome, other: Outcome, tolerance: float) -> bool:
-    """The same result, or the same type of error."""
-    if one.error or other.error:
-        return one.error.partition(":")[0] == other.error.partition(":")[0]
-    return agree(one.value, other.value, tolerance)
-
-
-def _by_name(exercise: Exercise, arguments: tuple[Any, ...]) -> Case:
+def by_name(exercise: Exercise, arguments: tuple[Any, ...]) -> Case:
     return dict(zip(exercise.signature.parameters, arguments, strict=False))
 
 

@@ -60,7 +60,7 @@ function drawCompass(view, frame) {
   const { episodes, seed, baseline } = state;
   const radius = Math.min(frame.width / 2 - (view.narrow ? 12 : 32), (frame.height - 50) / 1.18);
   const origin = [frame.middle, frame.top + 38 + radius];
-  const bearing = (degrees, reach = radius) => plus(origin, times([Math.sin((degrees * Math.PI) / 180), -Math.cos((degrees * Math.PI) / 180)], reach));
+  const bearing = (degrees, distance = radius) => plus(origin, times([Math.sin((degrees * Math.PI) / 180), -Math.cos((degrees * Math.PI) / 180)], distance));
   const arc = (degrees) => `${bearing(-degrees)} A ${radius} ${radius} 0 0 1 ${bearing(0)} A ${radius} ${radius} 0 0 1 ${bearing(degrees)}`;
   const fan = (degrees, kind) => shape(marks, "path", { d: `M ${origin} L ${arc(Math.min(degrees, DIAL))} Z`, class: kind });
   const labels = labeller(view, frame.inset(4));

@@ -79,7 +79,7 @@ function addHandlesOf(view, plane, rule) {
   knob(view.handle(`threshold, ${rule}`, rim, resize), "limit");
   for (const name of LOSSES) {
     const at = plane.tip(state[name]);
-    const move = (point) => view.change({ [name]: plane.weights(cutAt(plane.reach, plane.origin, point)).map((each) => snap(each, local.unit / 10)) });
+    const move = (point) => view.change({ [name]: plane.weights(cutAt(plane.bounds, plane.origin, point)).map((each) => snap(each, local.unit / 10)) });
     const nudge = (right, up) => move(plane.pixel(plus(plane.weights(at), times([right, up], local.unit / 2))));
     const place = { at, says: state[name].map(figure).join(", "), value: norm(state[name]), low: 0, high: Math.max(norm(state[name]), 15 * local.unit) };
     knob(view.handle(`${name} gradient, ${rule}`, place, { move, nudge }), name, false);
@@ -90,11 +90,11 @@ function drawPlane(view, frame, rule, { parts, result, library, whose }) {
   const { marks, state } = view;
   const pixels = Math.min(frame.width / 22.5, frame.height / 17.4) / view.local.unit;
   const origin = [frame.middle, frame.top + 0.645 * frame.height];
-  const [radius, reach] = [state.limit * pixels, frame.inset(16)];
+  const [radius, bounds] = [state.limit * pixels, frame.inset(16)];
   const pixel = ([x, y]) => plus(origin, times([x, -y], pixels));
-  const tip = (gradient) => cutAt(reach, origin, pixel(gradient));
+  const tip = (gradient) => cutAt(bounds, origin, pixel(gradient));
   const weights = ([x, y]) => times([x - origin[0], origin[1] - y], 1 / pixels);
-  const plane = { origin, reach, pixel, tip, weights, rim: plus(origin, times([0.82, 0.57], radius)) };
+  const plane = { origin, bounds, pixel, tip, weights, rim: plus(origin, times([0.82, 0.57], radius)) };
   const sum = plus(state.policy, state.value);
   const labels = labeller(view, frame.inset(4));
 

@@ -19,7 +19,7 @@ RATES = np.geomspace(0.04, 2.5, 48)
 STOPS = [0.05, 0.07, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 0.6, 0.7, 0.9, 1, 1.2, 1.5, 1.9, 2, 2.2]
 UPDATES = 600  # for each cell of the map
 SHOWN = 150  # of those, beside the map
-REACH = 3  # of that chart, above and below 0
+Y_LIMIT = 3  # of that chart, above and below 0
 
 
 def limit(delay: Any) -> Any:
@@ -56,7 +56,7 @@ class DelayMap(View):
             ticks = [0.05, 0.1, 0.2, 0.5, 1, 2]
             chart.set_yticks(np.log10(ticks), map(str, ticks))
             chart.set(xticks=DELAYS[::3], xlabel="staleness", ylabel="learning rate")
-            path.set(xlim=(0, SHOWN), ylim=(-REACH, REACH), xlabel="update", ylabel="weight")
+            path.set(xlim=(0, SHOWN), ylim=(-Y_LIMIT, Y_LIMIT), xlabel="update", ylabel="weight")
             path.set(xticks=range(0, SHOWN + 1, 50), yticks=[-2, 0, 2])
         chart.imshow(
             self.grows, ListedColormap(["#F3F4F6", "#E3B3CE"]), vmin=0, vmax=1, extent=extent,
@@ -71,7 +71,7 @@ class DelayMap(View):
         )
         path.axhline(0, color=COLOURS["neutral"], lw=0.6)
         weights = np.array(self._descent(rate, delay, SHOWN), float)
-        path.plot(np.clip(weights, -10 * REACH, 10 * REACH), color=COLOURS["ink"])
+        path.plot(np.clip(weights, -10 * Y_LIMIT, 10 * Y_LIMIT), color=COLOURS["ink"])
 
         edge = limit(delay)
         if np.isclose(rate, edge):
@@ -82,7 +82,7 @@ class DelayMap(View):
             f"With staleness {delay} the stability limit is {edge:.3f}. "
             f"A learning rate of {rate:g} is {verdict}."
         )
-        if len(beyond := np.flatnonzero(np.abs(weights) > REACH)):
+        if len(beyond := np.flatnonzero(np.abs(weights) > Y_LIMIT)):
             said += (
                 f"\nThe weight goes off the chart at update {beyond[0]}, and its largest size by "
                 f"update {SHOWN} is {np.abs(weights).max():.3g}."

@@ -17,7 +17,7 @@ __all__ = ["Drift"]
 
 ANGLE = 2  # its place in CartPole's state
 FALLEN = 12  # degrees
-REACH = 16  # of the first chart, in degrees
+ANGLE_LIMIT = 16  # of the first chart, in degrees
 ERRORS = (1e-6, 100)  # the ends of the second chart; an error beyond one is drawn on it
 
 
@@ -90,13 +90,13 @@ class Drift(View):
             return f"{said} pole is never more than {errors.max():.2g}° off."
         falls = np.flatnonzero(np.abs(simulated) > FALLEN)
         end = f", and falls at step {falls[0]}" if len(falls) else ""
-        gone = np.flatnonzero(np.abs(simulated) > REACH)
+        gone = np.flatnonzero(np.abs(simulated) > ANGLE_LIMIT)
         end += f". It goes off the chart at step {gone[0]}" if len(gone) else ""
         return f"{said} pole is over 1° off at step {np.argmax(errors > 1)}{end}."
 
     def _label(self, left: Any, right: Any) -> None:
         steps = (0, max(len(each.actions) for each in self.episodes))
-        left.set(xlim=steps, ylim=(-REACH, REACH), xlabel="time step")
+        left.set(xlim=steps, ylim=(-ANGLE_LIMIT, ANGLE_LIMIT), xlabel="time step")
         left.set_ylabel("pole angle (degrees)")
         left.set_yticks([-FALLEN, 0, FALLEN])
         right.set(xlim=steps, yscale="log", ylim=(ERRORS[0] / 2, ERRORS[1] * 2))

@@ -172,7 +172,7 @@ def _next_values(rng: np.random.Generator) -> tuple[Any, ...]:
     "22",
     _next_values,
     hints=[
-        "`np.where(seen, next_q, -np.inf)` puts the unseen actions out of the maximum's reach.",
+        "`np.where(seen, next_q, -np.inf)` keeps the unseen actions out of the maximum.",
         "Take the maximum of each row, with `axis=1`. Then discount it and add the reward.",
     ],
     mistakes={

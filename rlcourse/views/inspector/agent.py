@@ -118,7 +118,7 @@ def _tables(effect: Effect, block: slice, taken: np.ndarray | None) -> list[dict
             "size": before.shape[1],
             "byAction": taken is not None and (logits or (name == "q" and before.shape[1] > 1)),
             "span": rounded(span, 3),
-            "reach": rounded(np.abs(changes).max(), 3),
+            "largestChange": rounded(np.abs(changes).max(), 3),
         }
         before, changes, legal = before[block], changes[block], legal[block]
         rows = None

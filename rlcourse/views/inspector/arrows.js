@@ -53,8 +53,8 @@ function plane(svg, view, items, framed, left, width, height) {
   line(area, 0, oy, width, oy, "axis faint");
   line(area, ox, 0, ox, height, "axis faint");
   const tip = ({ x, y, norm }) => {
-    const reach = unit * Math.min(1, 1e4 / (norm * unit)); // far outside the window anyway
-    return [ox + x * reach, oy - y * reach];
+    const pixels = unit * Math.min(1, 1e4 / (norm * unit)); // far outside the window anyway
+    return [ox + x * pixels, oy - y * pixels];
   };
   if (view.run.losses.length === 2 && framed === items) {
     const sides = from(area, view, DIFFERENTIATE); // of the parallelogram that makes the sum

@@ -52,9 +52,9 @@ export function outputs(svg, view, width, height) {
       bar(old, x(table.span[0]), x(table.span[1]), "track");
       bar(fresh, x(0), x(value + change), `solid ${kind}`);
       line(old, x(value), middle - thick / 2 - 2, x(value), middle + thick / 2 + 2, "write ink");
-      label(old, before, middle + 4, precise(value, table.reach), "end", weight);
-      label(fresh, after, middle + 4, `${block.gaussians ? "→ " : ""}${precise(value + change, table.reach)}`, "end", weight);
-      bar(fresh, zero, zero + (half * change) / (table.reach || 1), `solid ${kind}`);
+      label(old, before, middle + 4, precise(value, table.largestChange), "end", weight);
+      label(fresh, after, middle + 4, `${block.gaussians ? "→ " : ""}${precise(value + change, table.largestChange)}`, "end", weight);
+      bar(fresh, zero, zero + (half * change) / (table.largestChange || 1), `solid ${kind}`);
       line(fresh, zero, y, zero, y + tall, "axis");
       label(fresh, width - 2, middle + 4, signed(change), "end", weight);
       y += tall;

@@ -43,13 +43,13 @@ export function samples(svg, view, width, height) {
   const tall = (floor - top) / rows.length;
   rows.forEach(([words, values, written, kindOf, stage], i) => {
     const row = explained(once(svg, view, stage), `${stage === APPLY ? changeHelp(agent) : askedHelp(agent)} At the left is the picked sample's.`);
-    const [reach, middle] = [largest(values), top + (i + 0.5) * tall];
-    const y = scale(0, reach, middle, middle - tall / 2 + 3);
+    const [extent, middle] = [largest(values), top + (i + 0.5) * tall];
+    const y = scale(0, extent, middle, middle - tall / 2 + 3);
     const first = middle - 7 * words.length + 4;
     row.setAttribute("data-row", words[0]);
     words.forEach((word, j) => label(row, 2, first + 14 * j, word, "start", "strong"));
     label(row, 2, first + 14 * words.length, written(values[picked]));
-    for (const end of reach && margin > 2 ? [reach, -reach] : []) {
+    for (const end of extent && margin > 2 ? [extent, -extent] : []) {
       line(row, left, y(end), right + 3, y(end), "axis faint");
       label(row, right + 5, y(end) + (end > 0 ? 10 : -2), written(end), "start", "soft");
     }

@@ -47,19 +47,19 @@ function cartScene(group, [position, velocity, angle, spin], width, height, { ac
 }
 
 /** A few numbers as labelled bars; many as a row of thin ones. */
-function numberScene(group, values, width, height, { reach }) {
+function numberScene(group, values, width, height, { extent }) {
   if (values.length > (2 * height) / 13) {
-    const [slot, y] = [(width - 4) / values.length, scale(0, reach, height / 2, 14)];
+    const [slot, y] = [(width - 4) / values.length, scale(0, extent, height / 2, 14)];
     const bars = values.map((value, i) => `M${2 + (i + 0.5) * slot},${y(0)}V${y(value)}`);
     shape(group, "path", { d: bars.join(""), class: "bars neutral", "stroke-width": slot > 3 ? slot * 0.75 : slot });
     line(group, 2, y(0), width - 2, y(0), "axis");
-    return label(group, 2, 12, `${values.length} numbers, within ±${figure(reach)}`, "start", "soft");
+    return label(group, 2, 12, `${values.length} numbers, within ±${figure(extent)}`, "start", "soft");
   }
   const rows = values.length > height / 13 ? Math.ceil(values.length / 2) : values.length;
   const [wide, tall] = [width / Math.ceil(values.length / rows), Math.min((height - 4) / rows, 26)];
   values.forEach((value, i) => {
     const [left, y] = [Math.floor(i / rows) * wide, ((i % rows) + 0.5) * tall + 2];
-    const x = scale(-reach || -1, reach || 1, left + 82, left + wide - 4);
+    const x = scale(-extent || -1, extent || 1, left + 82, left + wide - 4);
     label(group, left + 16, y + 4, i, "end", "soft");
     label(group, left + 78, y + 4, figure(value), "end");
     box(group, Math.min(x(0), x(value)), y - tall * 0.3, Math.abs(x(value) - x(0)), tall * 0.6, "solid neutral");
@@ -70,12 +70,12 @@ function numberScene(group, values, width, height, { reach }) {
 export function scene(svg, view, width, height) {
   const { agent, block, picked } = view;
   if (!block) return nothing(svg, width, height, lacking(view));
-  const { kind, each, reach, remark } = block.scenes;
+  const { kind, each, extent, remark } = block.scenes;
   const group = explained(once(svg, view, ROLL_OUT), `${SCENE_HELP[kind]} Below it is the action taken.`);
   const action = agent.actions && actionName(view, agent.actions[picked]);
   const draw = { grid: gridScene, picture: pictureScene, cartpole: cartScene, numbers: numberScene }[kind];
   group.setAttribute("data-scene", kind);
-  draw(group, each[picked - block.first], width, height - (remark ? 33 : 19), { action, reach });
+  draw(group, each[picked - block.first], width, height - (remark ? 33 : 19), { action, extent });
   if (remark) label(group, width / 2, height - 19, fitted(remark, width), "middle", "soft");
   const did = action ?? block.choices?.[picked - block.first].join(", ") ?? block.gaussians?.actions[picked - block.first].map((each) => figure(block.gaussians.squashed ? Math.tanh(each) : each)).join(", ");
   if (did) label(group, width / 2, height - 4, fitted(`${view.bySample ? "" : `sample ${picked} `}took: ${did}`, width, true), "middle", "strong");

@@ -55,8 +55,8 @@ class Scenes:
         if flat.shape[1] > _MOST_NUMBERS:
             remark = f"the first {_MOST_NUMBERS} of {flat.shape[1]:,} {remark}".strip()
         flat = flat[:, :_MOST_NUMBERS]
-        reach = rounded(np.abs(flat).max(), 3)
-        return {"kind": "numbers", "each": rounded(flat, 3), "reach": reach, "remark": remark}
+        extent = rounded(np.abs(flat).max(), 3)
+        return {"kind": "numbers", "each": rounded(flat, 3), "extent": extent, "remark": remark}
 
     def _as_stored(self, seen: np.ndarray) -> np.ndarray:
         """Undoing a normalisation leaves rounding errors, and cannot undo its clipping, which

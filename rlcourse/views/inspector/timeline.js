@@ -39,9 +39,9 @@ export function timeline(svg, view, width, height) {
     if (at("status", k) === APPLIED && at("time_applied", k) <= late) {
       const between = k < update && at("version", k) >= at(held);
       const kind = k === update ? "applied" : between ? "stale" : "neutral";
-      const reach = kind === "neutral" && !Number.isNaN(at(held)) ? 3 : 7; // in homework they are counted
-      line(writes, end, server - reach, end, server + reach, `write ${kind}`);
-      if (between && lane > 20) line(threads, end, server + reach, end, row, "thread stale");
+      const halfHeight = kind === "neutral" && !Number.isNaN(at(held)) ? 3 : 7; // in homework they are counted
+      line(writes, end, server - halfHeight, end, server + halfHeight, `write ${kind}`);
+      if (between && lane > 20) line(threads, end, server + halfHeight, end, row, "thread stale");
     }
     if (k === update) continue;
     const text = versions(view, k, held);
