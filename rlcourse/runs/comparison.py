@@ -25,6 +25,11 @@ AFTER_FORK = "return averaged after the fork"
 class Interval(NamedTuple):
     """A mean and its 95% confidence interval. A format applies to each of the three numbers.
 
+    Without one, they get the fewest decimals that show two digits of the interval's width, and on
+    which side of zero each end lies.
+
+    >>> Interval(16.02, 15.31, 16.73), Interval(0.703, 0.0175, 1.3885)
+    (16.0 (15.3 to 16.7), 0.70 (0.02 to 1.39))
     >>> f"{Interval(0.5, -0.25, 1.25):+.2f}"
     '+0.50 (-0.25 to +1.25)'
     """
@@ -37,7 +42,17 @@ class Interval(NamedTuple):
         return format(self)
 
     def __format__(self, spec: str) -> str:
+        spec = spec or self._common_format()
         return "{} ({} to {})".format(*(format(x, spec) if spec else _short(x) for x in self))
+
+    def _common_format(self) -> str:
+        """Empty if the interval has no finite width, or would need more than six decimals."""
+        width, ends = self.high - self.low, (self.low, self.high)
+        for decimals in range(7):
+            signs_show = all(round(end, decimals) != 0 or end == 0 for end in ends)
+            if 10 <= width * 10**decimals < np.inf and signs_show:
+                return f"z,.{decimals}f"
+        return ""
 
 
 @dataclass(repr=False)

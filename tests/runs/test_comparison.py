@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 
 import rlcourse as rl
+from rlcourse.runs.comparison import Interval
 from tests.toys import Counting, train
 
 
@@ -19,9 +20,39 @@ def test_intervals_and_verdict():
     result = rl.compare({"a": paying(0), "b": paying(1), "<c>": paying(9)}, 5, progress=False)
     assert list(result.scores["b"]) == [1, 2, 3, 4, 5]
     assert result.interval("b")[1:] == pytest.approx(stats.t.interval(0.95, 4, 3, 0.5**0.5))
-    assert "No detectable difference from a: the difference in means is 1 (" in result.verdict
-    assert "Higher than a: the difference in means is 9 (" in result.verdict
+    assert "No detectable difference from a: the difference in means is 1.0 (" in result.verdict
+    assert "Higher than a: the difference in means is 9.0 (" in result.verdict
     assert len(rl.plot(result).axes[0].lines) == 3
+
+
+@pytest.mark.parametrize(
+    ("numbers", "text"),
+    [
+        ((3.15, -28.3, 34.6), "3 (-28 to 35)"),
+        ((-0.2, -28.3, 27.9), "0 (-28 to 28)"),
+        ((12345.6, 12001.2, 12690.0), "12,346 (12,001 to 12,690)"),
+        ((499.9, 499.62, 500.18), "499.90 (499.62 to 500.18)"),
+        ((20.3, 0.3, 40.3), "20.3 (0.3 to 40.3)"),
+        ((20.0, 0.0, 40.0), "20 (0 to 40)"),
+        ((0.1, 0.1, 0.1), "0.1 (0.1 to 0.1)"),
+        ((2e-9, 1e-9, 3e-9), "2e-09 (1e-09 to 3e-09)"),
+        ((1.25, -np.inf, np.inf), "1.25 (-inf to inf)"),
+        ((np.nan, np.nan, np.nan), "nan (nan to nan)"),
+    ],
+)
+def test_an_interval_has_the_decimals_that_its_width_calls_for(numbers, text):
+    assert str(Interval(*numbers)) == text
+
+
+def test_a_printed_interval_holds_zero_only_if_the_exact_one_does():
+    rng = np.random.default_rng(0)
+    for ends in rng.normal(size=(500, 2)) * 10 ** rng.uniform(-8, 4, (500, 2)):
+        low, high = sorted(ends)
+        printed = str(Interval(ends.mean(), low, high)).replace(",", "").rstrip(")")
+        assert [np.sign(float(end)) for end in printed.split("(")[1].split(" to ")] == [
+            np.sign(low),
+            np.sign(high),
+        ]
 
 
 def test_a_verdict_tells_a_score_from_a_difference():

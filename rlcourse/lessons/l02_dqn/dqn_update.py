@@ -88,13 +88,16 @@ class DQNUpdate(View):
         lag = "There is no target network."
         if opened.lagging_read.size:
             distance = norm(opened.weights_read - opened.lagging_read)
-            lag = f"The target network's differ by {behind:.4f} (‖θ − θ⁻‖ = {distance:.3g})."
+            lag = (
+                f"The target network's Q-values differ from them by {behind:.4f} on average, and "
+                f"‖θ − θ⁻‖ = {distance:.3g}."
+            )
         return (
             f"Update {update}, sample {sample}: move {self._world.action_names[action]}. "
             f"TD target {target:.3f} = reward {reward:.3g} + discounted next value "
             f"{target - reward:.3f}. TD error {errors[i]:+.3f}.\n"
             f"Its Q went from {before:.3f} to {after:.3f}. "
-            f"The field's Q-values moved by {moved:.4f} on average. {lag}"
+            f"The field's Q-values moved by {moved:.4f} on average.\n{lag}"
         )
 
     def _q_values(self, update: int, i: int) -> dict[str, np.ndarray]:
