@@ -89,8 +89,8 @@ class DQNUpdate(View):
         if opened.lagging_read.size:
             distance = norm(opened.weights_read - opened.lagging_read)
             lag = (
-                f"The target network's Q-values differ from them by {behind:.4f} on average, and "
-                f"‖θ − θ⁻‖ = {distance:.3g}."
+                f"Before the update, they differed from the target network's by {behind:.4f} on "
+                f"average, with ‖θ − θ⁻‖ = {distance:.3g}."
             )
         return (
             f"Update {update}, sample {sample}: move {self._world.action_names[action]}. "
